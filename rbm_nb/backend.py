@@ -48,7 +48,7 @@ class Rule(NamedTuple):
     sparsity_cost: float
     slide: float  # how far the offsets move towards this batch's means; 0 is no centring
 
-# %% ../nbs/70_backend.ipynb #a5c76588
+# %% ../nbs/70_backend.ipynb #e97aaf3d
 class Backend(Protocol):
     """What a device must supply."""
 
@@ -80,9 +80,6 @@ class Backend(Protocol):
     def down(self, h: DeviceArray, W: DeviceArray, out: DeviceArray) -> None:
         """`out = h W'`."""
 
-    def gradient(self, data: Phase, model: Phase, out: DeviceArray) -> None:
-        """The mean of `v' h` over the rows of `data`, less that over the rows of `model`."""
-
     def activate(
         self,
         x: DeviceArray,
@@ -109,10 +106,13 @@ class Backend(Protocol):
     def blend(self, z: DeviceArray, fields: DeviceArray, out: DeviceArray) -> None:
         """`out = sum(z * fields)` over the first axis."""
 
-    def update(
-        self, layer: Parameters, gradient: DeviceArray, data: Phase, model: Phase, rule: Rule
+    def learn(
+        self, layer: Parameters, data: Phase, model: Phase, rule: Rule, scratch: DeviceArray
     ) -> None:
-        """Take one step on every array of `layer`."""
+        """Take one step on every array of `layer`. `scratch` is as large as the weights.
+
+        The plain gradient is the mean of `v' h` over `data`, less its mean over `model`.
+        """
 
     def softplus_sum(self, x: DeviceArray, bias: DeviceArray) -> Array:
         """The sum of `log(1 + exp(x + bias))` along each row, in float64."""

@@ -32,7 +32,7 @@ class Workspace:
             self.chains[name] = self.backend.zeros(shape)
         return self.chains[name]
 
-# %% ../nbs/60_layers.ipynb #a4070511
+# %% ../nbs/60_layers.ipynb #b8b5533b
 class Layer:
     """Hidden units that are each connected to every visible unit."""
 
@@ -79,6 +79,5 @@ class Layer:
 
     def learn(self, data: Phase, model: Phase, rule: Rule) -> None:
         """Move the parameters towards the data's statistics and away from the model's."""
-        gradient = self.buffer("gradient", self.W.shape)
-        self.backend.gradient(data, model, gradient)
-        self.backend.update(Parameters(*self.arrays), gradient, data, model, rule)
+        scratch = self.buffer("gradient", self.W.shape)
+        self.backend.learn(Parameters(*self.arrays), data, model, rule, scratch)

@@ -52,7 +52,7 @@ def split_units(rbm: RBM, scores: Array, sizes: Sequence[int], head_start: float
         for units, bias in zip(np.split(chosen, np.cumsum(sizes)[:-1]), biases, strict=True)
     ]
 
-# %% ../nbs/31_pmrbm.ipynb #68f71028
+# %% ../nbs/31_pmrbm.ipynb #69ea69f6
 class PMRBM(Model):
     """A point-wise mixture RBM: groups of hidden units that compete for each visible unit.
 
@@ -118,7 +118,7 @@ class PMRBM(Model):
         labels, seed = None if y is None else _checked_labels(y, X.shape[0]), self._new_seed()
         rbm = self._pretrainer(seed)
         try:
-            rbm.fit(X)
+            rbm.fit(X, None)
         except KeyboardInterrupt:
             if rbm.__sklearn_is_fitted__():  # leave a usable model, from the units learned so far
                 self._begin_from(rbm, X, None, seed)

@@ -15,7 +15,7 @@ from scipy import sparse
 from ..backend import Array
 from . import products, scores, units, update
 
-# %% ../../nbs/79_cpu_backend.ipynb #ab2b425e
+# %% ../../nbs/79_cpu_backend.ipynb #547e2508
 class CPUBackend:
     """BLAS and Numba, on as many threads as Numba is given."""
 
@@ -23,11 +23,10 @@ class CPUBackend:
 
     up = staticmethod(products.up)
     down = staticmethod(products.down)
-    gradient = staticmethod(products.gradient)
     activate = staticmethod(units.activate)
     gate = staticmethod(units.gate)
     blend = staticmethod(units.blend)
-    update = staticmethod(update.update)
+    learn = staticmethod(update.learn)
     softplus_sum = staticmethod(scores.softplus_sum)
     pseudo_likelihood = staticmethod(scores.pseudo_likelihood)
 
