@@ -47,19 +47,22 @@ SETTINGS = {
     "verbose": either(FLAG, whole(0)),
 }
 
-# %% ../nbs/64_estimator.ipynb #734dea4e
+# %% ../nbs/64_estimator.ipynb #f23448b2
 class FittedModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """Applies the weights in a model's attributes to data."""
 
     _requirements: ClassVar[dict[str, Requirement]] = SETTINGS
     _layer: ClassVar[type[Layer]] = Layer
+    _structural: ClassVar[tuple[str, ...]] = ("n_components",)
+    _structure: dict[str, Any]
+    _shapes: list[list[tuple[int, ...]]]
     _seed: int
     mean_: Array | None
     scale_: Array | None
 
     def _store(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's arguments, untouched, as scikit-learn requires."""
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     @property
     def _unit(self) -> Unit:
@@ -90,14 +93,35 @@ class FittedModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     def _checked(self, X: Any, reset: bool = False) -> Any:
         """`X` as an array or CSR matrix of valid values, in the type that it came in."""
         if not reset:
-            check_is_fitted(self)
-            self._check_settings()
-        rows = check_array(X, "csr", ensure_all_finite=False, estimator=self, input_name="X")
+            self._check_fitted()
+        rows = self._as_rows(X, "X")
         validate_data(self, X, reset=reset, skip_check_array=True)
+        return rows
+
+    def _as_rows(self, X: Any, name: str) -> Any:
+        rows = check_array(X, "csr", ensure_all_finite=False, allow_nd=True, input_name=name)
+        if rows.ndim > 2:
+            raise ValueError(
+                f"{name} has shape {rows.shape}. Flatten it with {name}.reshape(len({name}), -1)."
+            )
         if rows.dtype == object:  # a list with None in it
             rows = rows.astype(float)
         checks.check_values(rows, self._unit)
         return rows
+
+    def _check_fitted(self) -> None:
+        """The kernels trust their shapes, so edited settings or weights must still fit."""
+        check_is_fitted(self)
+        self._check_settings()
+        for name, value in self._structure.items():
+            if not np.array_equal(getattr(self, name), value):
+                raise ValueError(
+                    f"This model was fitted with {name}={value!r}. Set that back, or fit it afresh."
+                )
+        if (shapes := [[np.shape(x) for x in w] for w in self._weights()]) != self._shapes:
+            raise ValueError(
+                f"The weights do not fit together: W, b and c are {shapes}, not {self._shapes}."
+            )
 
     def _in_data_units(self, v: Array) -> Array:
         return v if self.mean_ is None else v * self.scale_ + self.mean_
@@ -150,17 +174,22 @@ class FittedModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
 
-# %% ../nbs/64_estimator.ipynb #decc857a
+# %% ../nbs/64_estimator.ipynb #bbee7fc8
 class Model(FittedModel):
     """A model that the shared loop can train."""
 
     _progress: dict[str, Any]
     history_: list[dict[str, float]]
     n_iter_: int
+    _variance: float
     learning_rate_: float
 
     def _start(self, X: Any, y: Any) -> None:
         """Choose the first weights, and pass them to `_begin`."""
+        raise NotImplementedError
+
+    def _safe_rate(self) -> float:
+        """The learning rate that "auto" means, for batches of 100 or more."""
         raise NotImplementedError
 
     def _attributes(self, weights: list[Weights]) -> dict[str, Any]:
@@ -210,7 +239,7 @@ class Model(FittedModel):
                 X, plan, (self.n_iter_, self._progress["batch"])
             ):
                 kept["_progress"]["batch"] = batch
-                vars(self).update(kept, n_iter_=epoch)
+                self.__dict__.update(kept, n_iter_=epoch)
                 if batch == 0:
                     errors = self._errors(probes)
                     self.history_.append(
@@ -230,7 +259,7 @@ class Model(FittedModel):
             if first:
                 self._start(X, y)
         for _, kept in self._train(X, self._plan(self.batch_size, 1, anneal=False), (0, 0)):
-            vars(self).update(kept)
+            self.__dict__.update(kept)
         return self
 
     @contextmanager
@@ -248,37 +277,40 @@ class Model(FittedModel):
             raise
 
     def _checked_like(self, X_val: Any, X: Any) -> Any:
-        X_val = check_array(X_val, "csr", allow_nd=True, input_name="X_val")
+        X_val = self._as_rows(X_val, "X_val")
         if X_val.shape[1:] != X.shape[1:]:
             raise ValueError(f"X_val has shape {X_val.shape}, which does not match X's {X.shape}.")
-        checks.check_values(X_val, self._unit)
         return X_val
 
     def _new_seed(self) -> int:
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
-    def _begin(self, weights: list[Weights], seed: int, auto_rate: float, **others: Any) -> None:
+    def _begin(self, weights: list[Weights], seed: int, **others: Any) -> None:
         """Make this an untrained but usable model with these weights."""
         weights = [(W.astype("f", order="C"), b.astype("f"), c.astype("f")) for W, b, c in weights]
         memory = [[np.zeros_like(x) for x in (W, b, c, c, b)] for W, b, c in weights]
-        vars(self).update(
+        self.__dict__.update(
             {"mean_": None, "scale_": None, **others, **self._attributes(weights)},
             _seed=seed,
+            _structure={name: getattr(self, name) for name in self._structural},
+            _shapes=[[x.shape for x in layer] for layer in weights],
             _progress={"step": 0, "batch": 0, "position": 0, "memory": memory, "chains": {}},
-            _auto_rate=auto_rate,
-            learning_rate_=auto_rate if self.learning_rate == "auto" else self.learning_rate,
             device_=get_backend(self.device).name,
             history_=[],
             n_iter_=0,
+            learning_rate_=0.0,
         )
 
     def _epochs(self, per_epoch: int) -> int:
-        """`n_iter`, where "auto" is 10, or as many as 3,000 updates take, up to 1,000."""
-        auto = min(max(10, math.ceil(3000 / per_epoch)), 1000)
+        """`n_iter`, where "auto" is 10, or enough for 3,000 updates of 100 rows, up to 1,000."""
+        updates = 3000 * max(1, 100 / self.batch_size)
+        auto = min(max(10, math.ceil(updates / per_epoch)), 1000)
         return auto if self.n_iter == "auto" else int(self.n_iter)
 
     def _plan(self, batch_size: int, epochs: int, anneal: bool) -> Plan:
-        rate = self._auto_rate if self.learning_rate == "auto" else self.learning_rate
+        rate = self.learning_rate
+        if rate == "auto":
+            rate = self._safe_rate() * min(1, self.batch_size / 100)
         target = self.sparsity_target
         sparsity = (0, 0) if target is None else (target, self.sparsity_cost)
         numbers = rate, self.momentum, self.weight_decay, *sparsity, 0.05 * self.centering

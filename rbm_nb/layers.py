@@ -32,12 +32,12 @@ class Workspace:
             self.chains[name] = self.backend.zeros(shape)
         return self.chains[name]
 
-# %% ../nbs/60_layers.ipynb #b8b5533b
+# %% ../nbs/60_layers.ipynb #e64cec72
 class Layer:
     """Hidden units that are each connected to every visible unit."""
 
     def __init__(self, work: Workspace, name: str, arrays: Sequence[Array], unit: Unit) -> None:
-        """`arrays` is (W, b, c), to be read only, or all of `Parameters`, to be copied and trained."""
+        """`arrays` is (W, b, c), to be read, or all of `Parameters`, to be copied and trained."""
         self.work, self.backend, self.name, self.unit = work, work.backend, name, unit
         self.arrays = [self.backend.upload(x, copy=len(arrays) > 3) for x in arrays]
         self.W, self.b, self.c = self.arrays[:3]

@@ -20,7 +20,7 @@ from .files import write_atomically
 from .pmrbm import PMRBM
 from .rbm import RBM
 
-# %% ../nbs/65_saving.ipynb #07a7bf58
+# %% ../nbs/65_saving.ipynb #21cb1ce0
 FORMAT = 1
 _CLASSES = {cls.__name__: cls for cls in (RBM, PMRBM, FrozenEstimator)}
 
@@ -67,7 +67,7 @@ def _decode(tree: Any, tensors: dict[str, Array]) -> Any:
             return FrozenEstimator(_decode(attributes, tensors)["estimator"])
         case [name, attributes] if name in _CLASSES:
             model = _CLASSES[name]()
-            vars(model).update(_decode(attributes, tensors))
+            model.__dict__.update(_decode(attributes, tensors))
             return model
         case [name, _]:
             raise ValueError(f"it holds a {name}, which a newer rbm-nb may know")

@@ -72,7 +72,7 @@ def _contrasty_patches(grey: Array, tries: int, rng: np.random.Generator) -> Arr
             found.append(patches[patches.var(axis=1) > 0.016])
     return np.concatenate(found)
 
-# %% ../../nbs/82_variations.ipynb #b8876230
+# %% ../../nbs/82_variations.ipynb #b5043782
 VARIATIONS = ("back-rand", "back-image", "rot-back-rand", "rot-back-image")
 Backgrounds = str | Path | Iterable[Picture] | None
 
@@ -99,7 +99,8 @@ def add_clutter(
         )
     if variation.startswith("rot"):
         digits = rotate(digits, rng.uniform(0, 2 * np.pi, len(X)))
-    return np.maximum(digits, clutter, out=digits)
+    np.maximum(digits, clutter, out=digits)
+    return digits
 
 
 def _default_photos() -> Path:

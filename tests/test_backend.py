@@ -1,0 +1,108 @@
+"""Every fast operation agrees with the float64 reference, on seeded random shapes."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from reference import ReferenceBackend
+
+from rbm_nb import estimator
+from rbm_nb.backend import Parameters, Phase, Rule
+from rbm_nb.devices import get_backend
+
+BACKENDS = get_backend("cpu"), ReferenceBackend()
+SEEDS = range(40)
+
+
+def shapes(seed):
+    rng = np.random.default_rng(seed)
+    n, m = rng.choice([1, 2, 7, 16, 17, 33, 101, 230], 2)
+    D, K = rng.choice([1, 3, 31, 64, 65, 128, 150, 900], 2)
+    return rng, n, m, D, K
+
+
+def visibles(rng, *shape):
+    return rng.random(shape) * (rng.random(shape) < rng.choice([0, 0.05, 0.25, 1]))
+
+
+def agree(operation, *arrays, atol=1e-5):
+    """Run `operation(backend, *arrays)` on both backends, and compare all it touched."""
+    results = []
+    for backend in BACKENDS:
+        copies = [backend.upload(x.astype(np.float32), copy=True) for x in arrays]
+        answer = operation(backend, *copies)
+        results.append([*map(backend.download, copies), 0 if answer is None else answer])
+    for fast, slow in zip(*results, strict=True):
+        assert_allclose(fast, slow, rtol=1e-4, atol=atol, equal_nan=False)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_products(seed):
+    rng, n, _, D, K = shapes(seed)
+    v, W, h = visibles(rng, n, D), rng.normal(size=(D, K)), rng.random((n, K))
+    agree(lambda b, *a: b.up(*a), v, W, np.full_like(h, np.nan), atol=2e-4)
+    agree(lambda b, *a: b.down(*a), h, W, np.full_like(v, np.nan), atol=2e-4)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_learn(seed):
+    rng, n, m, D, K = shapes(seed)
+    layer = [rng.normal(0, 0.3, shape) for shape in [(D, K), K, D, (D, K), K, D, D, K]]
+    phases = visibles(rng, n, D), rng.random((n, K)), visibles(rng, m, D), rng.random((m, K))
+    rule = Rule(0.1, 0.8, 0.01, 0.2, 0.5, 0.05)
+    if seed % 3 == 0:
+        rule, layer[3:] = rule._replace(momentum=0.0, slide=0.0), [0 * x for x in layer[3:]]
+
+    def learn(backend, *arrays):
+        state = Parameters(*arrays[:8])
+        if rule.momentum == 0:  # the velocity is then free to hold anything
+            state = state._replace(W_velocity=backend.zeros((D, K)))
+        backend.learn(state, Phase(*arrays[8:10]), Phase(*arrays[10:]), rule, backend.zeros((D, K)))
+
+    agree(learn, *layer, *phases)
+
+
+@pytest.mark.parametrize("unit", ["bernoulli", "gaussian"])
+@pytest.mark.parametrize("seed", range(8))
+def test_activate(seed, unit):
+    rng, n, _, _, K = shapes(seed)
+    x, bias = rng.normal(0, 10.0 ** (seed % 4), (n, K)), rng.normal(size=K)
+    agree(
+        lambda b, x, c, draw: b.activate(x, c, unit, draw, b.stream(seed, 5)),
+        x,
+        bias,
+        0 * x,
+        atol=1e-3,
+    )
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_gate_and_blend(seed):
+    rng, n, _, D, _ = shapes(seed)
+    v, fields = visibles(rng, n, D), rng.normal(0, 10.0 ** (seed % 3), (1 + seed % 4, n, D))
+    agree(lambda b, *a: b.gate(*a), v, fields, 0 * fields, 0 * fields)
+    agree(lambda b, *a: b.gate(*a, b.stream(seed, 0)), v, fields, 0 * fields, 0 * fields)
+    agree(lambda b, *a: b.blend(*a), rng.random(fields.shape), fields, v, atol=1e-4)
+
+
+@pytest.mark.parametrize("scale", [0.1, 8])
+@pytest.mark.parametrize("K", [1, 33, 1100])
+def test_scores(K, scale):
+    rng = np.random.default_rng(K)
+    v, W = np.r_[rng.random((70, 6)).round(), rng.random((70, 6))], rng.normal(0, scale, (6, K))
+    b, c = rng.normal(size=K), rng.normal(size=6)
+    agree(lambda backend, *a: backend.softplus_sum(*a), v @ W, b)
+    agree(lambda backend, *a: backend.pseudo_likelihood(*a), v, v @ W, W, b, c, atol=1e-3)
+
+
+def test_a_model_needs_only_the_seam(make, X, monkeypatch):
+    def results():
+        model = make().fit(X)
+        extras = ["switches"] if hasattr(model, "switches") else ["free_energy", "gibbs"]
+        return model.device_, [getattr(model, f)(X) for f in ["transform", "reconstruct", *extras]]
+
+    _, fast = results()
+    monkeypatch.setattr(estimator, "get_backend", lambda device: ReferenceBackend())
+    device, slow = results()
+    assert device == "reference"
+    for a, b in zip(fast, slow, strict=True):
+        assert_allclose(a, b, rtol=1e-3, atol=1e-4)

@@ -1,0 +1,112 @@
+"""The models are scikit-learn estimators."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import small_pmrbm
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.datasets import load_digits
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import check_estimator
+
+from rbm_nb import RBM, checks
+
+BINARY = [RBM(4, n_iter=2), RBM(4, n_iter=2, persistent=True), small_pmrbm(n_iter=2)]
+
+OUT_OF_RANGE = "feeds values above 1, which binary units refuse; passes once they are let through"
+EXPECTED_FAILURES = dict.fromkeys(
+    [
+        "check_dict_unchanged",
+        "check_dont_overwrite_parameters",
+        "check_estimators_dtypes",
+        "check_estimators_fit_returns_self",
+        "check_estimators_overwrite_params",
+        "check_estimators_pickle",
+        "check_f_contiguous_array_estimator",
+        "check_fit2d_1feature",
+        "check_fit2d_1sample",
+        "check_fit2d_predict1d",
+        "check_fit_check_is_fitted",
+        "check_fit_idempotent",
+        "check_methods_sample_order_invariance",
+        "check_methods_subset_invariance",
+        "check_n_features_in",
+        "check_n_features_in_after_fitting",
+        "check_pipeline_consistency",
+        "check_readonly_memmap_input",
+        "check_transformer_data_not_an_array",
+        "check_transformer_general",
+        "check_transformer_preserve_dtypes",
+    ],
+    OUT_OF_RANGE,
+)
+
+
+def test_gaussian_rbm_passes_every_check():
+    check_estimator(RBM(4, "gaussian", n_iter=2), on_skip=None)
+
+
+@pytest.mark.parametrize("model", BINARY, ids=str)
+def test_binary_models_fail_only_by_refusing_values_above_one(model):
+    for result in check_estimator(model, expected_failed_checks=EXPECTED_FAILURES, on_skip=None):
+        if result["status"] == "xfail":
+            error = result["exception"]
+            assert "need values in [0, 1]" in f"{error} {error.__cause__}", result["check_name"]
+
+
+@pytest.mark.parametrize("model", BINARY, ids=str)
+def test_binary_models_pass_every_check_without_the_upper_limit(model, monkeypatch):
+    strict = checks.check_values
+
+    def lenient(X, unit):
+        strict(X, "gaussian")
+        strict(X / max(1, X.max()), unit)
+
+    monkeypatch.setattr(checks, "check_values", lenient)
+    check_estimator(model, on_skip=None)
+
+
+def memory_mapped(X, folder):
+    np.save(folder / "X.npy", X)
+    return np.load(folder / "X.npy", mmap_mode="r")
+
+
+FORMS = {
+    "list": lambda X, _: X.tolist(),
+    "bool": lambda X, _: X.astype(bool),
+    "uint8": lambda X, _: X.astype(np.uint8),
+    "float16": lambda X, _: X.astype(np.float16),
+    "float64": lambda X, _: X.astype(float),
+    "fortran": lambda X, _: np.asfortranarray(X),
+    "csr": lambda X, _: sparse.csr_matrix(X),
+    "csc": lambda X, _: sparse.csc_array(X),
+    "frame": lambda X, _: pd.DataFrame(X).add_prefix("pixel"),
+    "read-only memory map": memory_mapped,
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_of_input_gives_the_same_model(make, X, form, tmp_path):
+    before, given = X.copy(), FORMS[form](X, tmp_path)
+    assert_allclose(make().fit(given).transform(given), make().fit(X).transform(X), atol=1e-5)
+    assert_array_equal(X, before)
+
+
+def test_pandas_output_and_pickle(make, X):
+    frame = pd.DataFrame(X).add_prefix("pixel")
+    model = make().set_output(transform="pandas").fit(frame)
+    features = pickle.loads(pickle.dumps(model)).transform(frame)
+    assert list(features.columns) == list(model.get_feature_names_out())
+    assert features.equals(model.transform(frame))
+
+
+def test_grid_search_in_worker_processes():
+    X, y = load_digits(return_X_y=True)
+    pipeline = make_pipeline(RBM(n_iter=20, random_state=0), LogisticRegression(max_iter=300))
+    search = GridSearchCV(pipeline, {"rbm__n_components": [1, 64]}, cv=2, n_jobs=2).fit(X / 16, y)
+    assert search.best_params_ == {"rbm__n_components": 64} and search.best_score_ > 0.85

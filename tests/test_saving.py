@@ -1,0 +1,82 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import safetensors.numpy
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import make_pipeline
+
+from rbm_nb import PMRBM, RBM, load, save, saving
+
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "new folder" / "model.safetensors"
+
+
+def test_round_trip_keeps_everything(make, X, path):
+    frame = pd.DataFrame(X).add_prefix("pixel")
+    model = make(random_state=np.random.RandomState(0), batch_size=np.int64(16)).fit(frame)
+    save(model, path)
+    copy = load(path)
+    assert vars(copy).keys() == vars(model).keys() and copy.history_ == model.history_
+    assert_array_equal(copy.transform(frame), model.transform(frame))
+    assert_array_equal(
+        copy.partial_fit(frame).transform(frame), model.partial_fit(frame).transform(frame)
+    )
+
+
+def test_unfitted_and_frozen_models(X, path):
+    model = PMRBM(
+        (2, 2), pretrain=FrozenEstimator(RBM(4, n_iter=1).fit(X)), n_iter=1, random_state=0
+    )
+    save(model, path)
+    assert_array_equal(load(path).fit_transform(X), model.fit_transform(X))
+
+
+@pytest.mark.parametrize(
+    "file", sorted(FIXTURES.glob("format-*.safetensors")), ids=lambda p: p.stem
+)
+def test_released_files_still_open_and_train(file):
+    model, expected = load(file), np.load(file.with_suffix(".npz"))
+    assert_allclose(model.transform(expected["X"]), expected["features"], atol=1e-5)
+    assert_allclose(
+        model.partial_fit(expected["X"]).transform(expected["X"]), expected["next"], atol=1e-4
+    )
+
+
+def test_a_failed_save_keeps_the_old_file(X, path, monkeypatch):
+    save(RBM(3, n_iter=1).fit(X), path)
+    before = path.read_bytes()
+
+    def full_disk(_):
+        raise OSError("no space left")
+
+    monkeypatch.setattr(os, "fsync", full_disk)
+    with pytest.raises(OSError):
+        save(RBM(4, n_iter=1).fit(X), path)
+    assert path.read_bytes() == before and list(path.parent.iterdir()) == [path]
+
+
+def test_files_that_are_not_models(X, path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(saving, "FORMAT", 99)
+        save(RBM(3, n_iter=1).fit(X), path)
+    for content, words in [
+        (path.read_bytes(), "format 99, so upgrade"),
+        (path.read_bytes()[:-9], "cut short"),
+        (b"", "cut short"),
+        (safetensors.numpy.save({"x": X}), "some other program"),
+    ]:
+        path.write_bytes(content)
+        with pytest.raises(ValueError, match=words):
+            load(path)
+    with pytest.raises(FileNotFoundError):
+        load(path.parent)
+    with pytest.raises(TypeError, match="Pipeline"):
+        save(make_pipeline(RBM()), path)
