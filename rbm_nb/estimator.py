@@ -26,8 +26,8 @@ from .devices import get_backend
 from .layers import Layer, Workspace
 from .training import Chain, Plan, check_sound, train
 
-# %% ../nbs/64_estimator.ipynb #7a17ba45
-Weights = tuple[Array, Array, Array]  # W, b, c
+# %% ../nbs/64_estimator.ipynb #bf3f3bde
+Weights = tuple[Array, ...]  # W, b, c, and any others that the layer has
 
 SETTINGS = {
     "learning_rate": either(AUTO, POSITIVE),
@@ -38,7 +38,7 @@ SETTINGS = {
     "sample_visibles": either(AUTO, FLAG),
     "momentum": checks.number(lambda x: 0 <= x < 1, "a number from 0 up to but not including 1"),
     "weight_decay": NOT_NEGATIVE,
-    "sparsity_target": either(NONE, checks.number(lambda x: 0 < x < 1, "between 0 and 1")),
+    "sparsity_target": either(NONE, checks.FRACTION),
     "sparsity_cost": NOT_NEGATIVE,
     "centering": FLAG,
     "anneal": FLAG,
@@ -47,7 +47,7 @@ SETTINGS = {
     "verbose": either(FLAG, whole(0)),
 }
 
-# %% ../nbs/64_estimator.ipynb #f23448b2
+# %% ../nbs/64_estimator.ipynb #21083c36
 class FittedModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """Applies the weights in a model's attributes to data."""
 
@@ -120,7 +120,7 @@ class FittedModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
                 )
         if (shapes := [[np.shape(x) for x in w] for w in self._weights()]) != self._shapes:
             raise ValueError(
-                f"The weights do not fit together: W, b and c are {shapes}, not {self._shapes}."
+                f"The weights do not fit together: they have shapes {shapes}, not {self._shapes}."
             )
 
     def _in_data_units(self, v: Array) -> Array:
@@ -140,28 +140,26 @@ class FittedModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
 
         return load
 
-    def _each_chunk(
-        self, X: Any, seed: int | None = None
-    ) -> Iterator[tuple[slice, list[Layer], DeviceArray]]:
-        work = Workspace(get_backend(self.device), self._seed if seed is None else seed)
-        layers, load = self._layers(work, self._weights()), self._loader(work, X)
-        shapes = [X.shape, *(layer.hidden_shape(X.shape) for layer in layers)]
-        for rows in checks.chunks(X.shape[0], max(math.prod(shape[1:]) for shape in shapes)):
-            yield rows, layers, load(rows)
+    def _workspace(self, seed: int | None = None, position: int = 0) -> Workspace:
+        return Workspace(get_backend(self.device), self._seed if seed is None else seed, position)
 
     def _map(
         self,
         X: Any,
         function: Callable[[list[Layer], DeviceArray], DeviceArray],
-        seed: int | None = None,
+        work: Workspace | None = None,
+        weights: list[Weights] | None = None,
     ) -> Array:
         """`function(layers, v)` for all of `X`. It returns a device array or a NumPy one."""
-        for rows, layers, v in self._each_chunk(X, seed):
-            part = function(layers, v)
-            part = part if isinstance(part, np.ndarray) else layers[0].backend.download(part)
+        work = work or self._workspace()
+        layers, load = self._layers(work, weights or self._weights()), self._loader(work, X)
+        shapes = [X.shape, *(layer.hidden_shape(X.shape) for layer in layers)]
+        for rows in checks.chunks(X.shape[0], max(math.prod(shape[1:]) for shape in shapes)):
+            part = function(layers, load(rows))
             if rows.start == 0:
-                out = np.empty((X.shape[0], *part.shape[1:]), part.dtype)
-            out[rows] = part
+                kind = part.dtype if isinstance(part, np.ndarray) else np.float32
+                out = np.empty((X.shape[0], *part.shape[1:]), kind)
+            work.backend.download(part, out[rows])
         return out
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -174,7 +172,7 @@ class FittedModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
 
-# %% ../nbs/64_estimator.ipynb #bbee7fc8
+# %% ../nbs/64_estimator.ipynb #2b9709d4
 class Model(FittedModel):
     """A model that the shared loop can train."""
 
@@ -182,6 +180,7 @@ class Model(FittedModel):
     history_: list[dict[str, float]]
     n_iter_: int
     _variance: float
+    _probe_rows = 256
     learning_rate_: float
 
     def _start(self, X: Any, y: Any) -> None:
@@ -225,8 +224,9 @@ class Model(FittedModel):
             if not resume:
                 self._start(X, y)
         size = min(self.batch_size, X.shape[0])
-        plan = self._plan(size, self._epochs(math.ceil(X.shape[0] / size)), self.anneal)
-        probes = {name: checks.some_rows(rows, 256) for name, rows in probes.items()}
+        auto = self._auto_epochs(math.ceil(X.shape[0] / size))
+        plan = self._plan(size, auto if self.n_iter == "auto" else int(self.n_iter), self.anneal)
+        probes = {name: checks.some_rows(rows, self._probe_rows) for name, rows in probes.items()}
         began = time.perf_counter() - (self.history_[-1]["seconds"] if self.history_ else 0)
         with tqdm(
             desc=type(self).__name__,
@@ -287,8 +287,8 @@ class Model(FittedModel):
 
     def _begin(self, weights: list[Weights], seed: int, **others: Any) -> None:
         """Make this an untrained but usable model with these weights."""
-        weights = [(W.astype("f", order="C"), b.astype("f"), c.astype("f")) for W, b, c in weights]
-        memory = [[np.zeros_like(x) for x in (W, b, c, c, b)] for W, b, c in weights]
+        weights = [tuple(x.astype(np.float32, order="C") for x in layer) for layer in weights]
+        memory = [[np.zeros_like(x) for x in (W, b, c, c, b)] for W, b, c, *_ in weights]
         self.__dict__.update(
             {"mean_": None, "scale_": None, **others, **self._attributes(weights)},
             _seed=seed,
@@ -301,11 +301,10 @@ class Model(FittedModel):
             learning_rate_=0.0,
         )
 
-    def _epochs(self, per_epoch: int) -> int:
-        """`n_iter`, where "auto" is 10, or enough for 3,000 updates of 100 rows, up to 1,000."""
+    def _auto_epochs(self, per_epoch: int) -> int:
+        """10, or enough for 3,000 updates of 100 rows, up to 1,000."""
         updates = 3000 * max(1, 100 / self.batch_size)
-        auto = min(max(10, math.ceil(updates / per_epoch)), 1000)
-        return auto if self.n_iter == "auto" else int(self.n_iter)
+        return int(min(max(10, math.ceil(updates / per_epoch)), 1000))
 
     def _plan(self, batch_size: int, epochs: int, anneal: bool) -> Plan:
         rate = self.learning_rate
@@ -320,8 +319,9 @@ class Model(FittedModel):
         self, X: Any, plan: Plan, start: tuple[int, int]
     ) -> Iterator[tuple[tuple[int, int], dict[str, Any]]]:
         """Run the loop. Each pause yields its place, and new values for the model's attributes."""
-        backend, progress = get_backend(self.device), self._progress
-        work = Workspace(backend, self._seed, progress["position"])
+        progress = self._progress
+        work = self._workspace(position=progress["position"])
+        backend = work.backend
         work.chains = {name: backend.upload(x, True) for name, x in progress["chains"].items()}
         pairs = zip(self._weights(), progress["memory"], strict=True)
         layers = self._layers(work, [[*weights, *memory] for weights, memory in pairs])
@@ -338,10 +338,10 @@ class Model(FittedModel):
             progress = progress | {
                 "step": step,
                 "position": backend.position(work.stream),
-                "memory": [layer[3:] for layer in arrays],
+                "memory": [layer[-5:] for layer in arrays],
                 "chains": {name: keep(backend.download(x)) for name, x in work.chains.items()},
             }
-            kept = self._attributes([(W, b, c) for W, b, c, *_ in arrays])
+            kept = self._attributes([tuple(layer[:-5]) for layer in arrays])
             kept.update(_progress=progress, learning_rate_=plan.rule.rate, device_=backend.name)
             yield place, kept
 

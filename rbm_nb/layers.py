@@ -32,15 +32,16 @@ class Workspace:
             self.chains[name] = self.backend.zeros(shape)
         return self.chains[name]
 
-# %% ../nbs/60_layers.ipynb #e64cec72
+# %% ../nbs/60_layers.ipynb #f755e620
 class Layer:
     """Hidden units that are each connected to every visible unit."""
 
     def __init__(self, work: Workspace, name: str, arrays: Sequence[Array], unit: Unit) -> None:
-        """`arrays` is (W, b, c), to be read, or all of `Parameters`, to be copied and trained."""
+        """`arrays` is the weights, to be read; or them and the optimiser's five, to be copied."""
         self.work, self.backend, self.name, self.unit = work, work.backend, name, unit
-        self.arrays = [self.backend.upload(x, copy=len(arrays) > 3) for x in arrays]
+        self.arrays = [self.backend.upload(x, copy=len(arrays) > 5) for x in arrays]
         self.W, self.b, self.c = self.arrays[:3]
+        self.own_rule: dict[str, float] = {}  # where this layer departs from the model's rule
 
     def hidden_shape(self, v_shape: tuple[int, ...]) -> tuple[int, ...]:
         return v_shape[0], self.W.shape[-1]
@@ -80,4 +81,5 @@ class Layer:
     def learn(self, data: Phase, model: Phase, rule: Rule) -> None:
         """Move the parameters towards the data's statistics and away from the model's."""
         scratch = self.buffer("gradient", self.W.shape)
+        rule = rule._replace(**self.own_rule) if self.own_rule else rule
         self.backend.learn(Parameters(*self.arrays), data, model, rule, scratch)

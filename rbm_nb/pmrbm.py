@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['t_scores', 'strength_scores', 'split_units', 'PMRBM']
 
-# %% ../nbs/31_pmrbm.ipynb #895644d3
+# %% ../nbs/31_pmrbm.ipynb #9ac144b0
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
@@ -17,7 +17,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from . import checks
 from .backend import Array, DeviceArray, Phase
 from .estimator import SETTINGS, Model, Weights
-from .layers import Layer
+from .layers import Layer, Workspace
 from .rbm import RBM, safe_rate
 from .switches import Mixture
 from .training import Chain
@@ -53,7 +53,7 @@ def split_units(rbm: RBM, scores: Array, sizes: Sequence[int], head_start: float
         for units, bias in zip(np.split(chosen, np.cumsum(sizes)[:-1]), biases, strict=True)
     ]
 
-# %% ../nbs/31_pmrbm.ipynb #c1530bf9
+# %% ../nbs/31_pmrbm.ipynb #3f823eae
 _SIZES = checks.Requirement(
     lambda x: isinstance(x, tuple | list) and len(x) > 0 and all(map(checks.whole(1).holds, x)),
     "a tuple with one size for each group, such as (500, 500)",
@@ -74,6 +74,7 @@ class PMRBM(Model):
         "inference": checks.one_of("mean_field", "gibbs"),
         "n_sweeps": checks.whole(1),
         "head_start": checks.NOT_NEGATIVE,
+        "other_sparsity_target": checks.FRACTION,
         "pretrain": checks.Requirement(
             lambda x: x is None or getattr(x, "visible", None) == "bernoulli",
             "None, or an RBM with binary visibles",
@@ -87,16 +88,17 @@ class PMRBM(Model):
         inference: str = "mean_field",
         n_sweeps: int = 5,
         pretrain: RBM | None = None,
-        head_start: float = 2.5,
+        head_start: float = 2.0,
         learning_rate: float | str = "auto",
         batch_size: int = 100,
         n_iter: int | str = "auto",
-        cd_steps: int = 1,
+        cd_steps: int = 3,
         persistent: bool = False,
         sample_visibles: bool | str = "auto",
         momentum: float = 0.9,
         weight_decay: float = 2e-4,
         sparsity_target: float | None = 0.15,
+        other_sparsity_target: float = 0.005,
         sparsity_cost: float = 1.0,
         centering: bool = True,
         anneal: bool = True,
@@ -170,6 +172,12 @@ class PMRBM(Model):
             "intercept_hidden_": [b for _, b, _ in weights],
             "intercept_visible_": [c for _, _, c in weights],
         }
+
+    def _layers(self, work: Workspace, arrays: Sequence[Sequence[Array]]) -> list[Layer]:
+        layers: list[Layer] = super()._layers(work, arrays)
+        for layer in layers[1:]:
+            layer.own_rule = {"sparsity_target": float(self.other_sparsity_target)}
+        return layers
 
     def _mixture(self, layers: list[Layer]) -> Mixture:
         return Mixture(layers, self.n_sweeps, gibbs=self.inference == "gibbs")

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FORMAT', 'save', 'load']
 
-# %% ../nbs/65_saving.ipynb #2ccad7ac
+# %% ../nbs/65_saving.ipynb #1d846f5a
 import json
 from pathlib import Path
 from typing import Any
@@ -16,13 +16,15 @@ from safetensors import SafetensorError, safe_open
 from sklearn.frozen import FrozenEstimator
 
 from .backend import Array
+from .conv_rbm import ConvRBM
 from .files import write_atomically
 from .pmrbm import PMRBM
 from .rbm import RBM
+from .stack import ConvStack
 
-# %% ../nbs/65_saving.ipynb #21cb1ce0
+# %% ../nbs/65_saving.ipynb #9eb46e00
 FORMAT = 1
-_CLASSES = {cls.__name__: cls for cls in (RBM, PMRBM, FrozenEstimator)}
+_CLASSES = {cls.__name__: cls for cls in (RBM, PMRBM, ConvRBM, ConvStack, FrozenEstimator)}
 
 
 def _encode(x: Any, tensors: dict[str, Array]) -> Any:

@@ -3,9 +3,15 @@
 Its arrays allow no arithmetic, so a model that trains on it uses nothing but the seam.
 """
 
+from itertools import product
+
 import numpy as np
+from numpy.testing import assert_allclose
 from scipy import sparse
-from scipy.special import expit, log_expit, softmax
+from scipy.signal import convolve, correlate
+from scipy.special import expit, log_expit, logsumexp, softmax
+
+from rbm_nb.devices import get_backend
 
 
 class Sealed:
@@ -41,11 +47,14 @@ class ReferenceBackend:
     def upload(self, x, copy=False):
         return Sealed(np.array(x, float, order="C"))
 
-    def download(self, x):
-        return x.values.astype(np.float32)
+    def download(self, x, out=None):
+        x = x if isinstance(x, np.ndarray) else x.values.astype(np.float32)
+        if out is not None:
+            out[:] = x
+        return x
 
     def loader(self, X, mean, scale):
-        X = X.toarray() if sparse.issparse(X) else X
+        X = X.toarray() if sparse.issparse(X) else X[:]
         X = X if mean is None else (X - mean) / scale
         return lambda rows, out: np.copyto(out.values, X[rows])
 
@@ -97,6 +106,72 @@ class ReferenceBackend:
         b += rule.rate * (b_velocity - mu @ W_velocity)
         c += rule.rate * (c_velocity - W_velocity @ lam)
 
+    def correlate(self, v, W, out):
+        for n, k in np.ndindex(v.shape[0], W.shape[3]):
+            out.values[n, :, :, k] = correlate(v.values[n], W.values[..., k], "valid")[..., 0]
+
+    def convolve(self, h, W, gain, out):
+        W = (W.values / gain.values)[..., ::-1]
+        for n, c in np.ndindex(h.shape[0], W.shape[2]):
+            out.values[n, :, :, c] = convolve(h.values[n], W[:, :, c], "valid")[..., 0]
+
+    def filter_gradient(self, v, h):
+        sums = [
+            correlate(v.values, maps[..., None], "valid")[0] for maps in np.moveaxis(h.values, 3, 0)
+        ]
+        return Sealed(np.stack(sums, axis=-1))
+
+    def paste(self, x, out):
+        top, left = (np.subtract(out.shape, x.shape) // 2)[1:3]
+        out.values[:, top : top + x.shape[1], left : left + x.shape[2]] = x.values
+
+    def pool(self, x, size, soft, out):
+        n, H, W, K = out.shape
+        blocks = x.values[:, : H * size, : W * size].reshape(n, H, size, W, size, K)
+        out.values[:] = (logsumexp if soft else np.max)(blocks, axis=(2, 4))
+
+    def activate_blocks(self, x, bias, size, draw=None, stream=None):
+        x = x.values
+        u = None if draw is None else uniforms(stream, x.size).reshape(x.shape)
+        for top, left in product(range(0, x.shape[1], size), range(0, x.shape[2], size)):
+            block = np.s_[:, top : top + size, left : left + size]
+            inputs = (x[block] + bias.values).reshape(len(x), -1, x.shape[3])
+            p = softmax(np.pad(inputs, [(0, 0), (0, 1), (0, 0)]), axis=1)[:, :-1]
+            x[block] = p.reshape(x[block].shape)
+            if draw is not None:
+                below = u[:, top, left, None] < p.cumsum(axis=1)
+                draw.values[block] = (below.cumsum(axis=1) == 1).reshape(x[block].shape)
+
+    def learn_filters(self, layer, gain, data, model, rule, extra):
+        W, b, c, W_velocity, b_velocity, c_velocity, mu, lam = (x.values for x in layer)
+        v, h, v_model, h_model, gain = (x.values for x in (*data, *model, gain))
+        sparse, positions, maps = np.arange(len(b)) < extra.n_sparse, h[..., 0].size, (0, 1, 2)
+        activity, power, other = h.mean(maps), (h**2).mean(maps), h_model.mean(maps)
+        dv, dh = (v.mean(maps) - v_model.mean(maps)) * v[..., 0].size / positions, activity - other
+        mu += rule.slide * (v.mean(maps) - mu)
+        lam += rule.slide * (activity - lam)
+        kappa = extra.reward * np.log(2 * extra.power_target / power).clip(0, 1) * activity / power
+        G = self.filter_gradient(data.v, Sealed(h + sparse * kappa * h**2)).values / positions
+        G -= self.filter_gradient(*model).values / h_model[..., 0].size
+        G -= np.outer(mu, dh) + np.outer(dv, lam)
+        if extra.own_rates:
+            G = (G - 0.85 * G.mean((0, 1))) / np.where(
+                sparse, np.maximum(activity, other) + 1e-3, 1
+            )
+        G = gain * G - rule.weight_decay * W
+        G -= extra.zero_mean * sparse * G.mean(maps)
+        db = dh + rule.sparsity_cost * (rule.sparsity_target - activity)
+        for velocity, gradient in [(W_velocity, G), (b_velocity, db), (c_velocity, dv)]:
+            velocity += (1 - rule.momentum) * (gradient - velocity)
+        W += rule.rate * W_velocity
+        b += rule.rate * extra.learn_bias * (b_velocity - mu @ W_velocity.sum((0, 1)))
+        b[~sparse] = -(mu @ W.sum((0, 1)))[~sparse]
+        c += rule.rate * (c_velocity - W_velocity.sum((0, 1)) @ (lam / gain))
+        need = np.log(np.maximum(extra.power_target / power, extra.peak_target / h.max(maps)))
+        new = (gain * np.exp(sparse * extra.gain_rate * rule.rate * need.clip(-1, 1))).clip(1, 1e5)
+        W *= new / gain
+        gain[:] = new
+
     def softplus_sum(self, x, bias):
         return np.logaddexp(0, x.values + bias.values).sum(axis=1)
 
@@ -107,3 +182,14 @@ class ReferenceBackend:
             return -v @ c - np.logaddexp(0, v @ W + b).sum(axis=1)
 
         return sum(log_expit(energy(abs(flip - v)) - energy(v)) for flip in np.eye(len(c)))
+
+
+def agree(operation, *arrays, atol=1e-5):
+    """Run `operation(backend, *arrays)` on both backends, and compare all it touched."""
+    results = []
+    for backend in (get_backend("cpu"), ReferenceBackend()):
+        copies = [backend.upload(x.astype(np.float32), copy=True) for x in arrays]
+        answer = operation(backend, *copies)
+        results.append([*map(backend.download, copies), 0 if answer is None else answer])
+    for fast, slow in zip(*results, strict=True):
+        assert_allclose(fast, slow, rtol=1e-4, atol=atol, equal_nan=False)

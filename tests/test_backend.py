@@ -3,13 +3,11 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from reference import ReferenceBackend
+from reference import ReferenceBackend, agree
 
 from rbm_nb import estimator
 from rbm_nb.backend import Parameters, Phase, Rule
-from rbm_nb.devices import get_backend
 
-BACKENDS = get_backend("cpu"), ReferenceBackend()
 SEEDS = range(40)
 
 
@@ -22,17 +20,6 @@ def shapes(seed):
 
 def visibles(rng, *shape):
     return rng.random(shape) * (rng.random(shape) < rng.choice([0, 0.05, 0.25, 1]))
-
-
-def agree(operation, *arrays, atol=1e-5):
-    """Run `operation(backend, *arrays)` on both backends, and compare all it touched."""
-    results = []
-    for backend in BACKENDS:
-        copies = [backend.upload(x.astype(np.float32), copy=True) for x in arrays]
-        answer = operation(backend, *copies)
-        results.append([*map(backend.download, copies), 0 if answer is None else answer])
-    for fast, slow in zip(*results, strict=True):
-        assert_allclose(fast, slow, rtol=1e-4, atol=atol, equal_nan=False)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -7,7 +7,7 @@ from rbm_nb import RBM
 from rbm_nb.cli import main
 from rbm_nb.data.mnist import small_mnist
 from rbm_nb.data.variations import Split, add_clutter
-from rbm_nb.experiments import cluttered, runs, speed
+from rbm_nb.experiments import cluttered, mnist_stack, runs, speed
 from rbm_nb.experiments.runs import Run, read_record
 from rbm_nb.layers import Layer
 
@@ -35,6 +35,17 @@ def test_reproduce_records_and_repeats_no_work(tmp_path, monkeypatch):
     assert main(command) == 0
     assert read_record(tmp_path / "back-rand.json") == first and set(tmp_path.rglob("*")) == files
     assert first["rows"]["RBM"]["paper"] == 9.80 and first["hardware"]["cores"] > 0
+
+
+def test_the_mnist_experiment_on_a_few_digits(tmp_path, monkeypatch, capsys):
+    X, y = small_mnist()
+    monkeypatch.setattr(mnist_stack, "load_mnist", lambda: (X, y))
+    monkeypatch.setattr(mnist_stack, "N_TEST", 1000)
+    monkeypatch.setattr(mnist_stack, "PAPER", {300: 5.18})
+    assert main(["reproduce", "mnist", "--out", str(tmp_path), "--quiet"]) == 0
+    cells = {name: c["300"] for name, c in read_record(tmp_path / "mnist.json")["columns"].items()}
+    assert cells["C-RBM stack"]["error"] < cells["pixels"]["error"] - 3
+    assert len(cells["random filters"]["draws"]) == 5 and "5.18" in capsys.readouterr().out
 
 
 def test_an_interrupted_run_goes_on_from_its_checkpoint(tmp_path, X, monkeypatch):
