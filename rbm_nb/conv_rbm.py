@@ -21,8 +21,9 @@ from .layers import Layer, Workspace
 from .rbm import GibbsModel
 from .training import Chain
 
-# %% ../nbs/21_conv_rbm.ipynb #febe2163
+# %% ../nbs/21_conv_rbm.ipynb #0adfd5a7
 REMEDIES = ("own_rates", "zero_mean", "gain", "reward_peaks")
+_BIAS = checks.number(lambda x: abs(x) < 30, "a number within 30 of 0")
 _SIZE = checks.Requirement(
     lambda x: np.shape(x) in [(), (2,)] and all(map(checks.whole(1).holds, np.ravel(x))),
     "a whole number, or (height, width)",
@@ -36,7 +37,6 @@ RELAX = checks.Requirement(
     ),
     "None, or (scale, bias) with a scale above 0",
 )
-_BIAS = checks.number(lambda x: abs(x) < 30, "a number within 30 of 0")
 
 
 def first_filters(images: Array, size: tuple[int, int], K: int, rng: np.random.Generator) -> Array:
@@ -188,7 +188,7 @@ class ConvRBM(GibbsModel):
 
     def _safe_rate(self) -> float:
         area = max(1, math.prod(self._size) / 25)
-        return (0.6 if self.visible == "bernoulli" else 0.06) / area / (1 + self.persistent)
+        return (0.6 if self.visible == "bernoulli" else 0.06) / area / (2 if self.persistent else 1)
 
     def _auto_epochs(self, per_epoch: int) -> int:
         """Enough for 1,500 updates of 50 images: an image is hundreds of examples to a filter."""

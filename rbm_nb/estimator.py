@@ -172,7 +172,7 @@ class FittedModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
 
-# %% ../nbs/64_estimator.ipynb #2b9709d4
+# %% ../nbs/64_estimator.ipynb #50231d9d
 class Model(FittedModel):
     """A model that the shared loop can train."""
 
@@ -247,7 +247,7 @@ class Model(FittedModel):
                     )
                     bar.set_postfix(errors, refresh=False)
                     bar.update()
-                    if callback is not None and callback(self) is True:
+                    if callback is not None and callback(self):
                         break
         return self
 

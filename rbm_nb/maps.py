@@ -27,7 +27,7 @@ class LazyMaps:
     def __getitem__(self, rows: Array | slice) -> Array:
         return self.function(self.source[rows])
 
-# %% ../nbs/67_maps.ipynb #9a84a098
+# %% ../nbs/67_maps.ipynb #599db16b
 _CHANNELS_LAST = "If it is channels-last, (n, H, W, C), pass X.transpose(0, 3, 1, 2)."
 
 
@@ -66,9 +66,10 @@ def check_fit(
         )
     if fh > H or fw > W:
         raise ValueError(
-            f"The {fh} x {fw} filter is larger than the {H} x {W} images. Lower filter_size, or pad them."
+            f"The {fh} x {fw} filter is larger than the {H} x {W} images. "
+            "Lower filter_size, or pad them."
         )
-    if margin is None and (H < 2 * fh - 1 or W < 2 * fw - 1):
+    if margin is None and min(H - 2 * fh, W - 2 * fw) < -1:
         raise ValueError(
             f"{H} x {W} images have no interior left inside the border of a {fh} x {fw} filter. "
             f"Lower filter_size, or pad them to at least {2 * fh - 1} x {2 * fw - 1}."

@@ -53,7 +53,7 @@ def split_units(rbm: RBM, scores: Array, sizes: Sequence[int], head_start: float
         for units, bias in zip(np.split(chosen, np.cumsum(sizes)[:-1]), biases, strict=True)
     ]
 
-# %% ../nbs/31_pmrbm.ipynb #3f823eae
+# %% ../nbs/31_pmrbm.ipynb #9b6ca45c
 _SIZES = checks.Requirement(
     lambda x: isinstance(x, tuple | list) and len(x) > 0 and all(map(checks.whole(1).holds, x)),
     "a tuple with one size for each group, such as (500, 500)",
@@ -76,7 +76,10 @@ class PMRBM(Model):
         "head_start": checks.NOT_NEGATIVE,
         "other_sparsity_target": checks.FRACTION,
         "pretrain": checks.Requirement(
-            lambda x: x is None or getattr(x, "visible", None) == "bernoulli",
+            lambda x: (
+                x is None
+                or (hasattr(x, "n_components") and getattr(x, "visible", "") == "bernoulli")
+            ),
             "None, or an RBM with binary visibles",
         ),
     }
@@ -134,6 +137,10 @@ class PMRBM(Model):
             if rbm.__sklearn_is_fitted__():  # leave a usable model, from the units learned so far
                 self._begin_from(rbm, X, None, seed)
             raise
+        if rbm.n_features_in_ != X.shape[1]:
+            raise ValueError(
+                f"pretrain was fitted on {rbm.n_features_in_} features, but X has {X.shape[1]}."
+            )
         self._begin_from(rbm, X, labels, seed)
 
     def _pretrainer(self, seed: int) -> RBM:

@@ -24,7 +24,7 @@ def above(layer: ConvRBM, images: Any) -> maps.LazyMaps:
     """The pooled maps of `images`, computed when they are asked for."""
     return maps.LazyMaps(images, partial(layer._pooled, work=layer._workspace()))
 
-# %% ../nbs/40_stacking.ipynb #4ab66fa3
+# %% ../nbs/40_stacking.ipynb #e14ceb6d
 RELAX_BELOW, RELAX_TOP = (1.0, -4.0), (0.5, -2.0)
 
 
@@ -71,7 +71,8 @@ class ConvStack(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         source = self.layers_[0]._checked(X, margin=0)
         if source.shape[1:3] != self.image_shape_:
             raise ValueError(
-                f"The stack was fitted on images of size {self.image_shape_}, not {source.shape[1:3]}."
+                f"The stack was fitted on images of size {self.image_shape_}, "
+                f"not {source.shape[1:3]}."
             )
         for layer in self.layers_:
             layer._check_fitted()

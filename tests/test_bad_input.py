@@ -6,6 +6,7 @@ from conftest import small_pmrbm
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
 
 from rbm_nb import PMRBM, RBM
 
@@ -86,6 +87,8 @@ def test_bad_pmrbm_input(X):
         PMRBM(()).fit(X)
     with pytest.raises(ValueError, match="need 9 units"):
         PMRBM((5, 4), pretrain=RBM(8)).fit(X)
+    with pytest.raises(ValueError, match="fitted on 5 features, but X has 12"):
+        PMRBM((2, 2), pretrain=FrozenEstimator(RBM(4, n_iter=1).fit(X[:, :5]))).fit(X)
     with pytest.raises(ValueError, match="60 rows but y has 3"):
         small_pmrbm().fit(X, [0, 1, 2])
     with pytest.raises(ValueError, match="continuous"):

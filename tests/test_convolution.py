@@ -46,7 +46,9 @@ def test_three_convolutions_are_adjoint(seed):
     cpu.correlate(v, W, up)
     cpu.convolve(padded(s, h), W, np.ones(s.K, np.float32), down)
     sums = [np.sum(a * b, dtype=float) for a, b in [(v, down), (W, cpu.filter_gradient(v, h))]]
-    assert sums == pytest.approx([np.sum(up * h, dtype=float)] * 2, abs=1e-4 * float(np.linalg.norm(up)))
+    assert sums == pytest.approx(
+        [np.sum(up * h, dtype=float)] * 2, abs=1e-4 * float(np.linalg.norm(up))
+    )
 
 
 def test_a_batch_of_many_groups():

@@ -19,7 +19,7 @@ from ..backend import Array
 from .kernels import kernel, lean, share
 from .vectors import Vector, add_up, fma, load, write_fma, zero
 
-# %% ../../nbs/73_cpu_tiles.ipynb #4398aa5f
+# %% ../../nbs/73_cpu_tiles.ipynb #742bebe8
 def _never_unroll(branch: Any) -> None:
     """Unrolled, the loop has its loads moved ahead of their uses, and spills its sums."""
     module = branch.module
@@ -74,7 +74,7 @@ def _tile(
     typing: Any, height: Any, vectors: Any, lanes: Any, arrays: Any, numbers: Any, add: Any
 ) -> Any:
     """One tile. `numbers` is its first row and column, `step`, and where its last vector starts."""
-    shape = [getattr(x, "literal_value", None) for x in (height, vectors, lanes)]
+    shape: list[Any] = [getattr(x, "literal_value", None) for x in (height, vectors, lanes)]
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         values = zip(arrays, cgutils.unpack_tuple(builder, args[3]), strict=True)
@@ -127,7 +127,7 @@ def product(arrays: tuple[Array, ...], step: int, width: int, add: bool) -> None
                 _tile(4, 3, 8, arrays, (top, left, step, min(rest, 24) - 8), add)
             left += 24
 
-# %% ../../nbs/73_cpu_tiles.ipynb #81fc4e1a
+# %% ../../nbs/73_cpu_tiles.ipynb #62a5eb15
 def offsets(*axes: tuple[int, int]) -> Array:
     """The offset of each point of a grid, given each axis's length and stride."""
     grid = np.zeros(1, np.intp)
@@ -189,7 +189,7 @@ def _multiply(
     width: int,
 ) -> None:
     for task in prange(_tasks(tables)):
-        _task(np.intp(task), a, b, out, add, tables, step, width)
+        _task(int(np.intp(task)), a, b, out, add, tables, step, width)
 
 
 class Product(NamedTuple):
@@ -255,14 +255,14 @@ class Pipeline:
             a, b, out = (buffers[i][bases[0, 0, i] :] for i in numbers)
             stage(a, b, out, bool(add) and not fresh)
 
-# %% ../../nbs/73_cpu_tiles.ipynb #771bd49e
+# %% ../../nbs/73_cpu_tiles.ipynb #d77bd244
 @kernel
 def narrow_product(threads: int, a: Array, rows: Array, taps: Array, b: Array, out: Array) -> None:
     """`out[n, r, j]` is the sum over t and l of `a[n, rows[r] + taps[t] + l] * b[j, t, l]`."""
     blocks = (len(rows) + 239) // 240
     for task in prange(len(a) * blocks):
         n = np.int64(task) // blocks
-        top, bottom = share(len(rows), np.int64(task) % blocks, blocks, 6)
+        top, bottom = share(len(rows), int(np.int64(task)) % blocks, blocks, 6)
         _narrow_rows(a[n], rows[top:bottom], taps, b, out[n, top:bottom])
 
 

@@ -38,7 +38,7 @@ def with_random_filters(stack: ConvStack, X: Array, seed: int) -> ConvStack:
         X = layer.transform(X)
     return stack
 
-# %% ../../nbs/51_mnist_stack.ipynb #9766235d
+# %% ../../nbs/51_mnist_stack.ipynb #36d096e4
 PAPER = {300: 5.18, 1000: 2.86, 2000: 2.26, 5000: 1.45, 10_000: 1.11, 20_000: 0.84, 60_000: 0.67}
 N_TEST = 10_000
 
@@ -99,7 +99,7 @@ def mnist(folder: str | Path = "runs", seed: int = 0, verbose: bool = True) -> R
     """Tables 1 and 2, with the paper's architecture, beside pixels and random filters."""
     run, (X, y) = Run("mnist", folder), _padded_mnist()
     stack, notes = _fitted(run, [ConvRBM(15, n_iter=1), ConvRBM(50, n_iter=1)], X, seed, verbose)
-    features = {
+    features: dict[str, Any] = {
         "C-RBM stack": stack.transform,
         "random filters": with_random_filters(stack, X[:1000], seed).transform,
         "pixels": lambda X: X[:, 2:-2, 2:-2],
