@@ -53,7 +53,7 @@ def split_units(rbm: RBM, scores: Array, sizes: Sequence[int], head_start: float
         for units, bias in zip(np.split(chosen, np.cumsum(sizes)[:-1]), biases, strict=True)
     ]
 
-# %% ../nbs/31_pmrbm.ipynb #9b6ca45c
+# %% ../nbs/31_pmrbm.ipynb #ff4326db
 _SIZES = checks.Requirement(
     lambda x: isinstance(x, tuple | list) and len(x) > 0 and all(map(checks.whole(1).holds, x)),
     "a tuple with one size for each group, such as (500, 500)",
@@ -83,6 +83,8 @@ class PMRBM(Model):
             "None, or an RBM with binary visibles",
         ),
     }
+
+    _probe_rows = 100
 
     def __init__(
         self,

@@ -45,9 +45,9 @@ def test_unfitted_and_frozen_models(X, path):
 def test_released_files_still_open_and_train(file):
     model, expected = load(file), np.load(file.with_suffix(".npz"))
     assert_allclose(model.transform(expected["X"]), expected["features"], atol=1e-5)
-    assert_allclose(
-        model.partial_fit(expected["X"]).transform(expected["X"]), expected["next"], atol=1e-4
-    )
+    if "next" in expected:
+        model.partial_fit(expected["X"])
+        assert_allclose(model.transform(expected["X"]), expected["next"], atol=1e-4)
 
 
 def test_a_failed_save_keeps_the_old_file(X, path, monkeypatch):

@@ -72,28 +72,27 @@ def _narrow(s: Shape, v: Array, W: Array, out: Array) -> None:
         v.reshape(len(v), -1), _plan(s, 0).corners, taps, packed, out.reshape(len(v), -1, s.K)
     )
 
-# %% ../../nbs/78_cpu_convolution.ipynb #3e386ea6
+# %% ../../nbs/78_cpu_convolution.ipynb #0d6c142a
+def _evaluations(T: int, length: int) -> Array:
+    """Rows that evaluate a polynomial of `length` terms at `T` points."""
+    i, near = np.arange(length), 300 ** (1 / T)
+    rows = [i == 0, i == length - 1, *(x**i for r in (1.0, near, 1 / near) for x in (r, -r))]
+    rows = rows[: min(T, 8 - T % 2)]
+    pairs = (T - len(rows)) // 2
+    for angle in np.pi * np.arange(1, pairs + 1) / (pairs + 1):
+        rows += [np.cos(angle * (i - i.mean()) + third * np.pi / 3) for third in range(3)]
+    return np.asarray(np.array(rows) / np.maximum(np.abs(rows).max(axis=1, keepdims=True), 1))
+
+
 @functools.lru_cache(64)
 def fourier_matrices(T: int, f: int) -> tuple[Array, Array, Array]:
     """A, B and G, for correlating `T` values with a filter of `f`."""
-    planes = []
-    for k in range(T // 2 + 1):
-        cos, sin = (
-            np.cos(2 * np.pi * k * np.arange(T) / T),
-            np.sin(2 * np.pi * k * np.arange(T) / T),
-        )
-        if k == 0 or 2 * k == T:
-            planes += [(cos, cos, cos)]
-        else:
-            planes += [
-                (2 * (cos - sin), cos - sin, cos),
-                (2 * sin, cos, cos - sin),
-                (2 * cos, sin, cos + sin),
-            ]
-    A, B, G = np.array(planes, np.float32).swapaxes(0, 1)
-    return (A.T[: T - f + 1] / np.float32(T)).copy(), B.copy(), G[:, :f].copy()
+    A, G = _evaluations(T, T - f + 1).T, _evaluations(T, f)
+    wanted = np.eye(T)[offsets((len(A), 1), (f, 1))]  # output i and weight j meet input i + j
+    B = np.linalg.lstsq((A[:, None] * G.T).reshape(len(wanted), -1), wanted)[0]
+    return A.astype(np.float32, "C"), B.astype(np.float32, "C"), G.astype(np.float32, "C")
 
-# %% ../../nbs/78_cpu_convolution.ipynb #329c2e82
+# %% ../../nbs/78_cpu_convolution.ipynb #9e7ed758
 @functools.lru_cache(64)
 def band_height(s: Shape) -> int:
     """The rows of output in each Fourier band, or 0 if the direct method is quicker."""
@@ -102,7 +101,11 @@ def band_height(s: Shape) -> int:
     def work(height: int) -> float:
         T = height + s.fh - 1
         transforms = s.C * (T + 12) * s.W / ow + s.K * (height + 12)
-        return math.ceil(oh / height) * (3 * T - 1) // 2 * (s.fw * s.C * s.K + 1.2 * transforms)
+        return (
+            math.ceil(oh / height)
+            * max(T, (3 * T - 7) // 2)
+            * (s.fw * s.C * s.K + 1.2 * transforms)
+        )
 
     best = min(range(min(oh, 64), 0, -1), key=work)
     return best if min(s.W * s.C, s.K) >= 8 and work(best) < oh * s.fh * s.fw * s.C * s.K else 0

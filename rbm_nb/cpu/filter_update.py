@@ -13,31 +13,40 @@ from ..backend import Array, FilterRule, Parameters, Phase, Rule
 from .convolution import Convolver
 from .kernels import kernel, lean, share
 
-# %% ../../nbs/80_cpu_filter_update.ipynb #02243073
+# %% ../../nbs/80_cpu_filter_update.ipynb #bae96017
 @lean
-def _add_powers(images: Array, sums: Array, squares: Array, peaks: Array) -> None:
-    for y in range(len(images)):
+def _add_rows(rows: Array, sums: Array) -> None:
+    for y in range(len(rows)):
         for j in range(len(sums)):
-            x = images[y, j]
-            sums[j] += x
-            squares[j] += x * x
-            peaks[j] = x if x > peaks[j] else peaks[j]
+            sums[j] += rows[y, j]
+
+
+@lean
+def _add_powers(rows: Array, squares: Array, peaks: Array) -> None:
+    for y in range(len(rows)):
+        for j in range(len(squares)):
+            squares[j] += rows[y, j] * rows[y, j]
+        for j in range(len(peaks)):
+            peaks[j] = max(peaks[j], rows[y, j])
 
 
 @kernel
-def _powers(threads: int, x: Array, out: Array) -> None:
+def _summarise(threads: int, x: Array, out: Array) -> None:
     for part in prange(len(out)):
         start, stop = share(len(x), part, len(out), 1)
-        _add_powers(x[start:stop], out[part, 0], out[part, 1], out[part, 2])
+        for top in range(start, stop, 8):
+            _add_rows(x[top : min(top + 8, stop)], out[part, 0])
+            if out.shape[1] > 1:
+                _add_powers(x[top : min(top + 8, stop)], out[part, 1], out[part, 2])
 
 
-def summary(x: Array) -> tuple[Array, Array, Array]:
-    """The mean, the mean square and the largest positive value of each channel of some maps."""
+def summary(x: Array, count: int = 3) -> list[Array]:
+    """For each channel: the mean; or that, the mean square and the largest positive value."""
     n, H, W, K = x.shape
-    parts = np.zeros((8, 3, W, K), np.float32)
-    _powers(x.reshape(n * H, -1), parts.reshape(8, 3, -1))
-    sums = parts.sum(axis=0).sum(axis=1) / (n * H * W)
-    return sums[0], sums[1], parts[:, 2].max(axis=0).max(axis=0)
+    parts = np.zeros((8, count, W, K), np.float32)
+    _summarise(x.reshape(n * H, -1), parts.reshape(8, count, -1))
+    means = parts[:, :2].sum(axis=0).sum(axis=1) / (n * H * W)
+    return [*means, *parts[:, 2:].max(axis=0).max(axis=1)]
 
 
 @kernel
@@ -46,7 +55,7 @@ def _add_squares(threads: int, h: Array, factor: Array) -> None:
         for j in range(len(factor)):
             h[r, j] += factor[j] * h[r, j] * h[r, j]
 
-# %% ../../nbs/80_cpu_filter_update.ipynb #45263eaf
+# %% ../../nbs/80_cpu_filter_update.ipynb #18fccd96
 def learn_filters(
     convolver: Convolver,
     layer: Parameters,
@@ -59,7 +68,7 @@ def learn_filters(
     """Take one step on every array of `layer`, and on `gain`. This overwrites `data.h`."""
     W, b, c, W_velocity, b_velocity, c_velocity, mu, lam = layer
     activity, power, peak = summary(data.h)
-    v_mean, v_model, model_activity = (summary(x)[0] for x in (data.v, *model))
+    v_mean, v_model, model_activity = (summary(x, 1)[0] for x in (data.v, *model))
     dv = (v_mean - v_model) * (data.v[..., 0].size / data.h[..., 0].size)
     dh = activity - model_activity
     sparse, always_on = slice(extra.n_sparse), slice(extra.n_sparse, None)

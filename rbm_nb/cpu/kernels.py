@@ -41,11 +41,15 @@ def lean(function: F) -> F:
     """Compile a function that makes no arrays, so that its slices need no reference counts."""
     return compiled(function, allocates=False)
 
-# %% ../../nbs/71_cpu_kernels.ipynb #797b66ca
+# %% ../../nbs/71_cpu_kernels.ipynb #743b81be
 class _Pool:
     lock = threading.Lock()
     forked = False
-    blas = ThreadpoolController().select(user_api="blas")
+    blas = [  # a wheel of NumPy has a BLAS of its own, which we never call from a kernel
+        library
+        for library in ThreadpoolController().select(user_api="blas").lib_controllers
+        if "numpy.libs" not in library.filepath
+    ]
 
     @classmethod
     def after_fork(cls) -> None:
@@ -63,7 +67,7 @@ def thread_count() -> int:
 def kernel(function: Callable[..., None], blas: bool = False) -> Callable[..., None]:
     """Compile `function(threads, ...)`, and return it without that first argument."""
     parallel, serial = compiled(function, parallel=True), compiled(function, cache=False)
-    libraries = _Pool.blas.lib_controllers if blas else []
+    libraries = _Pool.blas if blas else []
 
     def launch(*arguments: Any) -> None:
         if _Pool.forked:
