@@ -23,7 +23,7 @@ export: .venv-dev/ready
 	$(DEV)/nbdev-export
 
 readme: .venv-dev/ready
-	$(DEV)/nbdev-test --path nbs/index.ipynb --save
+	$(DEV)/nbdev-test nbs/index.ipynb --save
 	$(DEV)/nbdev-clean
 	$(DEV)/python tools/readme.py
 

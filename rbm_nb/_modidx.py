@@ -136,6 +136,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                   'rbm_nb/cpu/filter_update.py'),
                                           'rbm_nb.cpu.filter_update._add_squares': ( 'cpu_filter_update.html#_add_squares',
                                                                                      'rbm_nb/cpu/filter_update.py'),
+                                          'rbm_nb.cpu.filter_update._restrained': ( 'cpu_filter_update.html#_restrained',
+                                                                                    'rbm_nb/cpu/filter_update.py'),
                                           'rbm_nb.cpu.filter_update._summarise': ( 'cpu_filter_update.html#_summarise',
                                                                                    'rbm_nb/cpu/filter_update.py'),
                                           'rbm_nb.cpu.filter_update.learn_filters': ( 'cpu_filter_update.html#learn_filters',

@@ -160,6 +160,11 @@ class ReferenceBackend:
             )
         G = gain * G - rule.weight_decay * W
         G -= extra.zero_mean * sparse * G.mean(maps)
+        for k in np.flatnonzero(sparse & (gain > 8) & (extra.gain_rate > 0)):
+            g, w, limit = G[..., k], W[..., k], extra.gain_rate
+            g *= min(1, 3 * limit * np.linalg.norm(w) / (np.linalg.norm(g) + 1e-20))
+            growth = np.sum(g * w) / np.sum(w * w)
+            g += (growth.clip(-limit / 2, limit / 2) - growth) * w
         db = dh + rule.sparsity_cost * (rule.sparsity_target - activity)
         for velocity, gradient in [(W_velocity, G), (b_velocity, db), (c_velocity, dv)]:
             velocity += (1 - rule.momentum) * (gradient - velocity)
@@ -167,7 +172,9 @@ class ReferenceBackend:
         b += rule.rate * extra.learn_bias * (b_velocity - mu @ W_velocity.sum((0, 1)))
         b[~sparse] = -(mu @ W.sum((0, 1)))[~sparse]
         c += rule.rate * (c_velocity - W_velocity.sum((0, 1)) @ (lam / gain))
-        need = np.log(np.maximum(extra.power_target / power, extra.peak_target / h.max(maps)))
+        rows = h.reshape(-1, *h.shape[2:])
+        peak = np.min([x.max((0, 1), initial=1e-20) for x in np.split(rows, [len(rows) // 2])], 0)
+        need = np.log(np.maximum(extra.power_target / power, extra.peak_target / peak))
         new = (gain * np.exp(sparse * extra.gain_rate * rule.rate * need.clip(-1, 1))).clip(1, 1e5)
         W *= new / gain
         gain[:] = new

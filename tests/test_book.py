@@ -27,7 +27,7 @@ def nbdev(command, *arguments, folder=ROOT):
 
 @pytest.mark.parametrize("notebook", NOTEBOOKS, ids=lambda path: path.stem)
 def test_notebook_runs(notebook):
-    assert "Success" in nbdev("test", "--path", notebook)
+    assert "Success" in nbdev("test", notebook)
 
 
 def test_the_package_is_the_export_of_the_notebooks(tmp_path):

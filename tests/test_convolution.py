@@ -86,7 +86,7 @@ def test_learn_filters(seed):
     extra = FilterRule(
         s.K - seed % 2, *(rng.random(3) < 0.5), *(0.1 * (rng.random(2) < 0.7)).tolist()
     )
-    gain = np.where(np.arange(s.K) < extra.n_sparse, rng.uniform(1, 3, s.K), 1)
+    gain = np.where(np.arange(s.K) < extra.n_sparse, rng.uniform(1, 16, s.K), 1)
 
     def learn(backend, gain, v, v_model, h_model, *layer):
         data = Phase(v, backend.upload(phases[1].astype(np.float32)))

@@ -1,7 +1,6 @@
 """Training learns with default settings, stops safely and resumes exactly."""
 
 import multiprocessing
-import signal
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
@@ -60,10 +59,10 @@ def test_features_do_not_saturate_on_wide_sparse_input():
 def test_partial_fit_takes_chunks_of_any_size(size):
     X = (load_digits().data > 7).astype(np.float32)
     model = RBM(32, persistent=True, random_state=0).partial_fit(X[:size])
-    for _ in range(2 if size == 1 else 8):
+    for _ in range(8):
         for start in range(0, len(X), size):
             model.partial_fit(X[start : start + size])
-    assert model.score(X) > RBM(32, n_iter=0).fit(X).score(X) + (0 if size == 1 else 2)
+    assert model.score(X) > RBM(32, n_iter=0).fit(X).score(X) + 2
 
 
 def test_partial_fit_starts_a_pmrbm(X):
@@ -135,7 +134,7 @@ def test_ctrl_c_leaves_a_model_that_resumes_exactly(make, X, monkeypatch, update
     def interrupted(*arguments):
         learn(*arguments)
         if next(calls) == updates + pretraining * (updates > 1):
-            signal.raise_signal(signal.SIGINT)
+            raise KeyboardInterrupt
 
     monkeypatch.setattr(Layer, "learn", interrupted)
     monkeypatch.setattr(training, "PAUSE_SECONDS", -1)  # so that it stops inside an epoch

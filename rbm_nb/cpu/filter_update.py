@@ -13,7 +13,7 @@ from ..backend import Array, FilterRule, Parameters, Phase, Rule
 from .convolution import Convolver
 from .kernels import kernel, lean, share
 
-# %% ../../nbs/80_cpu_filter_update.ipynb #bae96017
+# %% ../../nbs/80_cpu_filter_update.ipynb #d5a5f840
 @lean
 def _add_rows(rows: Array, sums: Array) -> None:
     for y in range(len(rows)):
@@ -41,12 +41,13 @@ def _summarise(threads: int, x: Array, out: Array) -> None:
 
 
 def summary(x: Array, count: int = 3) -> list[Array]:
-    """For each channel: the mean; or that, the mean square and the largest positive value."""
+    """For each channel: the mean; or that, the mean square, and the peak in both halves."""
     n, H, W, K = x.shape
     parts = np.zeros((8, count, W, K), np.float32)
     _summarise(x.reshape(n * H, -1), parts.reshape(8, count, -1))
     means = parts[:, :2].sum(axis=0).sum(axis=1) / (n * H * W)
-    return [*means, *parts[:, 2:].max(axis=0).max(axis=1)]
+    halves = parts[:, 2:].reshape(2, 4, count // 3, W, K).max(axis=1).max(axis=2)
+    return [*means, *halves.min(axis=0)]
 
 
 @kernel
@@ -55,7 +56,18 @@ def _add_squares(threads: int, h: Array, factor: Array) -> None:
         for j in range(len(factor)):
             h[r, j] += factor[j] * h[r, j] * h[r, j]
 
-# %% ../../nbs/80_cpu_filter_update.ipynb #18fccd96
+# %% ../../nbs/80_cpu_filter_update.ipynb #ef510ce8
+def _restrained(G: Array, W: Array, gain_rate: float) -> Array:
+    """`G`, cut down so that it turns a filter slowly, and resizes it more slowly than a gain can.
+
+    A large gain multiplies the gradient too, and would otherwise be outrun by its own effect.
+    """
+    size, push, along = ((a * b).sum(axis=(0, 1, 2)) for a, b in [(W, W), (G, G), (G, W)])
+    cut = np.minimum(1, 3 * gain_rate * np.sqrt(size / (push + 1e-20)))
+    growth = cut * along / (size + 1e-20)
+    return np.asarray(cut * G + (np.clip(growth, -gain_rate / 2, gain_rate / 2) - growth) * W)
+
+
 def learn_filters(
     convolver: Convolver,
     layer: Parameters,
@@ -91,6 +103,8 @@ def learn_filters(
     G -= rule.weight_decay * W
     if extra.zero_mean:
         G[..., sparse] -= G.reshape(-1, len(b)).mean(axis=0)[sparse]
+    if extra.gain_rate and (strong := (gain > 8) & (np.arange(len(b)) < extra.n_sparse)).any():
+        G[..., strong] = _restrained(G[..., strong], W[..., strong], extra.gain_rate)
 
     db = dh + rule.sparsity_cost * (rule.sparsity_target - activity)
     for velocity, gradient in [(W_velocity, G), (b_velocity, db), (c_velocity, dv)]:
