@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Report', 'EXPERIMENTS', 'BENCHMARKS', 'main']
 
-# %% ../nbs/99_cli.ipynb #d2f49ae8
+# %% ../nbs/99_cli.ipynb #2fa88c09
 import argparse
 import sys
 from collections.abc import Callable, Sequence
@@ -13,14 +13,22 @@ from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
+from .data.variations import VARIATIONS
 from .experiments import cluttered, mnist_stack, speed, speed_convolution
+from .experiments.mnist_likelihood import likelihood_table, mnist_likelihood
 from .experiments.runs import Record, Run
+from .experiments.scoring import error_table
+from .experiments.sohn_tables import variation
 
-# %% ../nbs/99_cli.ipynb #f39bd99b
+# %% ../nbs/99_cli.ipynb #2bb99422
 Report = Callable[[Record], str]
 EXPERIMENTS: dict[str, tuple[Callable[..., Record], Report]] = {
-    "back-rand": (cluttered.back_rand, cluttered.error_table),
-    "back-rand-original": (partial(cluttered.back_rand, original=True), cluttered.error_table),
+    **{name: (partial(variation, name), error_table) for name in VARIATIONS},
+    **{
+        f"{name}-original": (partial(variation, name, original=True), error_table)
+        for name in ("back-rand", "back-image", "rot-back-image")
+    },
+    "mnist-likelihood": (mnist_likelihood, likelihood_table),
     "mnist": (mnist_stack.mnist, mnist_stack.label_table),
     "mnist-large": (mnist_stack.mnist_large, mnist_stack.label_table),
 }
@@ -31,11 +39,17 @@ BENCHMARKS: dict[str, tuple[Callable[[], Record], Report]] = {
 
 
 def _experiment(options: argparse.Namespace) -> None:
-    demo = cluttered.demo, cluttered.error_table
-    run, report = demo if options.command == "demo" else EXPERIMENTS[options.name]
-    record = run(options.out, seed=options.seed, verbose=not options.quiet)
-    path = options.out / record["name"]
-    print(f"{record['data']}\n\n{report(record)}\n\nWrote {path}.json and {path}.png")
+    if options.command == "demo":
+        parts: list[tuple[Callable[..., Record], Report]] = [(cluttered.demo, error_table)]
+    else:
+        names = VARIATIONS if options.name == "variations" else [options.name]
+        parts = [EXPERIMENTS[name] for name in names]
+    for run, report in parts:
+        record = run(options.out, seed=options.seed, verbose=not options.quiet)
+        path = options.out / record["name"]
+        print(
+            f"{record['data']}\n\n{report(record)}\n\nWrote {path}.json and {path}.png", flush=True
+        )
 
 
 def _bench(options: argparse.Namespace) -> None:
@@ -62,7 +76,7 @@ def _parser() -> argparse.ArgumentParser:
     demo = commands.add_parser("demo", help="tell digits from noise, in about a minute")
     reproduce = commands.add_parser("reproduce", help="run or resume a full experiment")
     bench = commands.add_parser("bench", help="time training beside other libraries")
-    reproduce.add_argument("name", choices=EXPERIMENTS)
+    reproduce.add_argument("name", choices=[*EXPERIMENTS, "variations"])
     bench.add_argument("part", nargs="?", choices=BENCHMARKS, help="one part only")
     for command in (demo, reproduce, bench):
         command.add_argument("--out", type=Path, default="runs", help="folder to write to (runs)")

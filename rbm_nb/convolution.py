@@ -9,7 +9,7 @@ __all__ = ['ConvLayer']
 from .backend import DeviceArray, FilterRule, Parameters, Phase, Rule
 from .layers import Layer
 
-# %% ../nbs/20_convolution.ipynb #6f5eaf5c
+# %% ../nbs/20_convolution.ipynb #82301f67
 class ConvLayer(Layer):
     """Maps of hidden units that share their filters. Its weights are W, b, c and the gains."""
 
@@ -55,7 +55,8 @@ class ConvLayer(Layer):
             self.backend.paste(part, whole)
         return v
 
-    def learn(self, data: Phase, model: Phase, rule: Rule) -> None:
+    def learn(self, data: Phase, model: Phase | None, rule: Rule) -> None:
+        assert model is not None, "filters learn from two phases"
         W, b, c, gain, *memory = self.arrays
         self.backend.learn_filters(
             Parameters(W, b, c, *memory), gain, data, model, rule, self.filter_rule

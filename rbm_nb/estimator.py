@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Weights', 'SETTINGS', 'FittedModel', 'Model']
 
-# %% ../nbs/64_estimator.ipynb #10479c93
+# %% ../nbs/64_estimator.ipynb #58031061
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -20,10 +20,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from tqdm import tqdm
 
 from . import checks
-from .backend import Array, DeviceArray, Phase, Rule, Unit
+from .backend import Array, DeviceArray, Rule, Unit
 from .checks import AUTO, FLAG, NONE, NOT_NEGATIVE, POSITIVE, Requirement, either, whole
 from .devices import get_backend
-from .layers import Layer, Workspace
+from .layers import Layer, Statistics, Workspace
 from .training import Chain, Plan, check_sound, train
 
 # %% ../nbs/64_estimator.ipynb #bf3f3bde
@@ -47,7 +47,7 @@ SETTINGS = {
     "verbose": either(FLAG, whole(0)),
 }
 
-# %% ../nbs/64_estimator.ipynb #21083c36
+# %% ../nbs/64_estimator.ipynb #ddb9a1e6
 class FittedModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """Applies the weights in a model's attributes to data."""
 
@@ -129,13 +129,18 @@ class FittedModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     def _layers(self, work: Workspace, arrays: Sequence[Sequence[Array]]) -> list[Layer]:
         return [self._layer(work, f"layer {r}", a, self._unit) for r, a in enumerate(arrays)]
 
-    def _loader(self, work: Workspace, X: Any) -> Callable[[Array | slice], DeviceArray]:
+    def _loader(
+        self, work: Workspace, X: Any, labels: Array | None = None
+    ) -> Callable[[Array | slice], DeviceArray]:
         fill = work.backend.loader(X, self.mean_, self.scale_)
+        fill_labels = None if labels is None else work.backend.loader(labels, None, None)
 
         def load(rows: Array | slice) -> DeviceArray:
             n = rows.stop - rows.start if isinstance(rows, slice) else len(rows)
             v = work.buffer("input", (n, *X.shape[1:]))
             fill(rows, v)
+            if fill_labels:
+                fill_labels(rows, work.labels(n))
             return v
 
         return load
@@ -172,7 +177,7 @@ class FittedModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
 
-# %% ../nbs/64_estimator.ipynb #50231d9d
+# %% ../nbs/64_estimator.ipynb #4463e98e
 class Model(FittedModel):
     """A model that the shared loop can train."""
 
@@ -187,6 +192,10 @@ class Model(FittedModel):
         """Choose the first weights, and pass them to `_begin`."""
         raise NotImplementedError
 
+    def _targets(self, y: Any, n_rows: int, reset: bool, classes: Any = None) -> Array | None:
+        """The labels that training steps see, if any. They also reach `_start`, in place of `y`."""
+        return None
+
     def _safe_rate(self) -> float:
         """The learning rate that "auto" means, for batches of 100 or more."""
         raise NotImplementedError
@@ -195,9 +204,7 @@ class Model(FittedModel):
         """The public attributes for these weights: the inverse of `_weights`."""
         raise NotImplementedError
 
-    def _phases(
-        self, layers: list[Layer], v: DeviceArray, chain: Chain
-    ) -> list[tuple[Phase, Phase]]:
+    def _phases(self, layers: list[Layer], v: DeviceArray, chain: Chain) -> list[Statistics]:
         """For each layer, the statistics of the batch `v` and those of the model."""
         raise NotImplementedError
 
@@ -221,8 +228,9 @@ class Model(FittedModel):
             probes = {"": X}
             if X_val is not None:
                 probes["validation_"] = self._checked_like(X_val, X)
+            labels = self._targets(y, X.shape[0], reset=not resume)
             if not resume:
-                self._start(X, y)
+                self._start(X, y if labels is None else labels)
         size = min(self.batch_size, X.shape[0])
         auto = self._auto_epochs(math.ceil(X.shape[0] / size))
         plan = self._plan(size, auto if self.n_iter == "auto" else int(self.n_iter), self.anneal)
@@ -235,9 +243,8 @@ class Model(FittedModel):
             unit="epoch",
             disable=not self.verbose,
         ) as bar:
-            for (epoch, batch), kept in self._train(
-                X, plan, (self.n_iter_, self._progress["batch"])
-            ):
+            place = self.n_iter_, self._progress["batch"]
+            for (epoch, batch), kept in self._train(X, labels, plan, place):
                 kept["_progress"]["batch"] = batch
                 self.__dict__.update(kept, n_iter_=epoch)
                 if batch == 0:
@@ -253,12 +260,16 @@ class Model(FittedModel):
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Make one pass over `X`, a chunk of any size, in batches and at a constant rate."""
+        return self._one_pass(X, y)
+
+    def _one_pass(self, X: Any, y: Any, classes: Any = None) -> Self:
         with self._unchanged_on_error():
             first = not self.__sklearn_is_fitted__()
             X = self._checked(X, reset=first)
+            labels = self._targets(y, X.shape[0], first, classes)
             if first:
-                self._start(X, y)
-        for _, kept in self._train(X, self._plan(self.batch_size, 1, anneal=False), (0, 0)):
+                self._start(X, y if labels is None else labels)
+        for _, kept in self._train(X, labels, self._plan(self.batch_size, 1, anneal=False), (0, 0)):
             self.__dict__.update(kept)
         return self
 
@@ -316,7 +327,7 @@ class Model(FittedModel):
         return Plan(int(batch_size), epochs, anneal, Rule(*map(float, numbers)))
 
     def _train(
-        self, X: Any, plan: Plan, start: tuple[int, int]
+        self, X: Any, labels: Array | None, plan: Plan, start: tuple[int, int]
     ) -> Iterator[tuple[tuple[int, int], dict[str, Any]]]:
         """Run the loop. Each pause yields its place, and new values for the model's attributes."""
         progress = self._progress
@@ -330,7 +341,7 @@ class Model(FittedModel):
         chain = Chain(self.cd_steps, plan.batch_size, self.persistent, sample)
         phases = partial(self._phases, layers, chain=chain)
 
-        load, done = self._loader(work, X), progress["step"]
+        load, done = self._loader(work, X, labels), progress["step"]
         for step, place in train(layers, phases, load, X.shape[0], plan, self._seed, done, start):
             keep = np.asarray if place == (plan.epochs, 0) else np.array  # no need to copy the last
             arrays = [[keep(backend.download(x)) for x in layer.arrays] for layer in layers]

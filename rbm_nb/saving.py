@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FORMAT', 'save', 'load']
 
-# %% ../nbs/65_saving.ipynb #1d846f5a
+# %% ../nbs/65_saving.ipynb #548fecfd
 import json
 from pathlib import Path
 from typing import Any
@@ -17,14 +17,33 @@ from sklearn.frozen import FrozenEstimator
 
 from .backend import Array
 from .conv_rbm import ConvRBM
+from .deep import DeepPMRBM
+from .discriminative import DiscriminativeRBM
 from .files import write_atomically
+from .implicit_mixture import ImplicitMixtureRBM
 from .pmrbm import PMRBM
 from .rbm import RBM
+from .selection import RBMFS
 from .stack import ConvStack
+from .supervised import SupervisedPMRBM
 
-# %% ../nbs/65_saving.ipynb #9eb46e00
+# %% ../nbs/65_saving.ipynb #2966eaba
 FORMAT = 1
-_CLASSES = {cls.__name__: cls for cls in (RBM, PMRBM, ConvRBM, ConvStack, FrozenEstimator)}
+_CLASSES = {
+    cls.__name__: cls
+    for cls in (
+        RBM,
+        PMRBM,
+        SupervisedPMRBM,
+        DeepPMRBM,
+        DiscriminativeRBM,
+        ImplicitMixtureRBM,
+        RBMFS,
+        ConvRBM,
+        ConvStack,
+        FrozenEstimator,
+    )
+}
 
 
 def _encode(x: Any, tensors: dict[str, Array]) -> Any:

@@ -5,23 +5,25 @@
 # %% auto #0
 __all__ = ['Gates', 'Mixture']
 
-# %% ../nbs/30_switches.ipynb #11bd4fb1
+# %% ../nbs/30_switches.ipynb #353b79ec
+from collections.abc import Callable
 from typing import Any
-
-import numpy as np
 
 from .backend import Array, DeviceArray, Phase
 from .layers import Layer
 from .training import Chain
 
-# %% ../nbs/30_switches.ipynb #d613221a
+# %% ../nbs/30_switches.ipynb #b23a7c99
 class Gates:
     """Eqs. 2 to 4 for one batch. `gated[r]` is group r's input, and `h[r]` its hidden means."""
 
+    h: list[DeviceArray]
+
     def __init__(
-        self, layers: list[Layer], name: str, shape: tuple[int, ...], keep: bool = False
+        self, mixture: "Mixture", name: str, shape: tuple[int, ...], keep: bool = False
     ) -> None:
-        self.layers, self.name, self.work = layers, name, layers[0].work
+        layers, self.scales = mixture.layers, mixture.scales
+        self.layers, self.name, self.work = layers, name, mixture.work
         self.backend, self.shape = self.work.backend, shape
         self.z, self.gated, self.fields = (
             self.work.buffer(f"{name} {part}", (len(layers), *shape)) for part in "zga"
@@ -30,6 +32,7 @@ class Gates:
 
     def update_hiddens(self, inputs: Any, sample: bool) -> None:
         """Eq. 2, for each group's input."""
+        self.inputs = inputs
         self.h = [
             layer.hidden(inputs[r], self.name, self.samples[r] if sample else None)
             for r, layer in enumerate(self.layers)
@@ -41,12 +44,13 @@ class Gates:
 
     def update_switches(self, v: DeviceArray, sample: bool) -> None:
         """Eq. 4."""
-        self.backend.gate(v, self.fields, self.z, self.gated, self.work.stream if sample else None)
+        stream = self.work.stream if sample else None
+        self.backend.gate(v, self.fields, self.z, self.gated, stream, self.scales)
 
     def update_visibles(self, mean: DeviceArray, draw: DeviceArray | None = None) -> None:
         """Eq. 3."""
         self.backend.blend(self.z, self.fields, mean)
-        no_bias = self.work.buffer("zeros", self.shape[-1:])
+        no_bias = self.work.nothing(self.shape[-1:])
         self.backend.activate(mean, no_bias, "bernoulli", draw, self.work.stream)
 
     def sweep(self, v: DeviceArray, gibbs: bool, sample: bool) -> None:
@@ -54,31 +58,51 @@ class Gates:
         self.update_switches(v, sample=gibbs)
         self.update_hiddens(self.gated, sample=gibbs or sample)
 
-# %% ../nbs/30_switches.ipynb #db813c12
+# %% ../nbs/30_switches.ipynb #437d67f5
 class Mixture:
     """Inference and the two phases of learning, for groups of hidden units behind switches."""
 
-    def __init__(self, layers: list[Layer], sweeps: int, gibbs: bool) -> None:
+    gates = Gates
+
+    def __init__(
+        self, layers: list[Layer], sweeps: int, gibbs: bool, scales: tuple[float, ...] = ()
+    ) -> None:
+        self.scales = scales  # the groups' widths, for real values
         self.layers, self.sweeps, self.gibbs, self.work = layers, sweeps, gibbs, layers[0].work
 
-    def infer(self, v: DeviceArray, sample: bool = False) -> Gates:
-        """Sweep from "every pixel is the first group's". `sample` also draws the last hiddens."""
-        gates = Gates(self.layers, "data", v.shape)
-        nothing = self.work.buffer("zeros", v.shape)
+    def start(self, v: DeviceArray) -> Gates:
+        """The hiddens when every pixel is the first group's."""
+        gates, nothing = self.gates(self, "data", v.shape), self.work.nothing(v.shape)
         gates.update_hiddens([v] + [nothing] * (len(self.layers) - 1), sample=self.gibbs)
+        return gates
+
+    def infer(self, v: DeviceArray, sample: bool = False) -> Gates:
+        """Sweep from the start. `sample` also draws the last hiddens."""
+        gates = self.start(v)
         for sweep in range(self.sweeps):
             gates.sweep(v, self.gibbs, sample and sweep == self.sweeps - 1)
         return gates
 
-    def phases(self, v: DeviceArray, chain: Chain) -> list[tuple[Phase, Phase]]:
+    def tape(self, v: DeviceArray) -> list[Gates]:
+        """The start and each sweep of mean field, in buffers of their own."""
+        tape = [self.start(v)]
+        for sweep in range(self.sweeps):
+            tape.append(gates := self.gates(self, f"sweep {sweep}", v.shape))
+            gates.h = tape[-2].h
+            gates.sweep(v, gibbs=False, sample=False)
+        return tape
+
+    def phases(
+        self, v: DeviceArray, chain: Chain, sample_switches: bool = True
+    ) -> list[tuple[Phase, Phase]]:
         """For each group, the two sides of the gradient."""
         data, shape = self.infer(v, sample=True), chain.shape(v)
-        model = Gates(self.layers, "model", shape, keep=chain.persistent)
+        model = self.gates(self, "model", shape, keep=chain.persistent)
         fantasy = (self.work.chain if chain.persistent else self.work.buffer)("fantasy", shape)
         mean = self.work.buffer("mean", shape) if chain.sample_visibles else fantasy
         for step in range(chain.steps):
             model.update_fields(from_samples=True)
-            model.update_switches(fantasy if step or chain.persistent else v, sample=True)
+            model.update_switches(fantasy if step or chain.persistent else v, sample_switches)
             model.update_visibles(mean, fantasy if chain.sample_visibles else None)
             model.update_switches(fantasy, sample=self.gibbs)
             model.update_hiddens(model.gated, sample=True)
@@ -87,16 +111,16 @@ class Mixture:
             for r in range(len(self.layers))
         ]
 
-    def posterior(self, v: DeviceArray) -> tuple[Array, Array]:
-        """The switches and the first group's means. Gibbs averages as many sweeps again."""
+    def posterior(self, v: DeviceArray, *parts: Callable[[Gates], DeviceArray]) -> list[Array]:
+        """What each of `parts` reads from the inferred state. Gibbs averages over more sweeps."""
         gates, download = self.infer(v), self.work.backend.download
         if not self.gibbs:
-            return download(gates.z), download(gates.h[0])
-        z, h = np.zeros(gates.z.shape, np.float32), np.zeros(gates.h[0].shape, np.float32)
+            return [download(part(gates)) for part in parts]
+        totals: list[Any] = [0] * len(parts)
         for _ in range(self.sweeps):
             gates.sweep(v, gibbs=True, sample=True)
-            z, h = z + download(gates.z), h + download(gates.h[0])
-        return z / self.sweeps, h / self.sweeps
+            totals = [t + download(part(gates)) for t, part in zip(totals, parts, strict=True)]
+        return [total / self.sweeps for total in totals]
 
     def reconstruct(self, v: DeviceArray) -> DeviceArray:
         gates, mean = self.infer(v), self.work.buffer("mean", v.shape)

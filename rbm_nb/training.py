@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['PAUSE_SECONDS', 'Chain', 'Plan', 'shuffled_batches', 'DivergenceError', 'check_sound', 'train']
 
-# %% ../nbs/62_training.ipynb #96cba62d
+# %% ../nbs/62_training.ipynb #43e89d9d
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -13,8 +13,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .backend import Array, DeviceArray, Phase, Rule
-from .layers import Layer
+from .backend import Array, DeviceArray, Rule
+from .layers import Layer, Statistics
 
 # %% ../nbs/62_training.ipynb #4163d02e
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def shuffled_batches(n_rows: int, size: int, seed: Sequence[int]) -> Iterator[Ar
     if len(rows):
         yield rows
 
-# %% ../nbs/62_training.ipynb #d2b557b4
+# %% ../nbs/62_training.ipynb #18840496
 PAUSE_SECONDS = 1.0
 
 
@@ -84,7 +84,7 @@ def check_sound(arrays: Sequence[Array], rate: float) -> None:
 
 def train(
     layers: Sequence[Layer],
-    phases: Callable[[DeviceArray], Sequence[tuple[Phase, Phase]]],
+    phases: Callable[[DeviceArray], Sequence[Statistics]],
     load: Callable[[Array | slice], DeviceArray],
     n_rows: int,
     plan: Plan,

@@ -79,32 +79,86 @@ class ReferenceBackend:
             u, w = uniforms(stream, 2 * x.size).reshape(-1, 2).T
             draw.values[:] = x + (np.sqrt(-2 * np.log(u)) * np.cos(2 * np.pi * w)).reshape(x.shape)
 
-    def gate(self, v, fields, z, gated, stream=None):
-        p = softmax(v.values * fields.values, axis=0)
+    def gate(self, v, fields, z, gated, stream=None, scales=()):
+        u, s = v.values, np.reshape(scales, (-1, 1, 1))
+        u = u / s if scales else u
+        p = softmax(u * fields.values - (u**2 / 2 + np.log(s) if scales else 0), axis=0)
         if stream is not None:
             chosen = (uniforms(stream, p[0].size).reshape(v.shape) >= p.cumsum(axis=0)).sum(axis=0)
             p = np.array([chosen == group for group in range(len(p))])
-        z.values[:], gated.values[:] = p, p * v.values
+        z.values[:], gated.values[:] = p, p * u
 
     def blend(self, z, fields, out):
         out.values[:] = (z.values * fields.values).sum(axis=0)
 
     def learn(self, layer, data, model, rule, scratch):
+        gradient = [self.zeros(x.shape) for x in layer[:3]]
+        self.accumulate(gradient, data, (1, 1, 1))
+        self.accumulate(gradient, model, (-1, -1, -1))
+        self.climb(layer, data, gradient, rule)
+
+    def accumulate(self, out, phase, weights):
+        v, h = (x.values for x in phase)
+        for total, weight, x in zip(out, weights, [v.T @ h, h.sum(0), v.sum(0)], strict=True):
+            if weight:
+                total.values += weight * x / len(v)
+
+    def climb(self, layer, data, gradient, rule):
         W, b, c, W_velocity, b_velocity, c_velocity, mu, lam = (x.values for x in layer)
-        v, h, v_model, h_model = (x.values for x in (*data, *model))
+        v, h, G, dh, dv = (x.values for x in (*data, *gradient))
         mu += rule.slide * (v.mean(axis=0) - mu)
         lam += rule.slide * (h.mean(axis=0) - lam)
-        G = (v - mu).T @ (h - lam) / len(v) - (v_model - mu).T @ (h_model - lam) / len(v_model)
-        sparsity = rule.sparsity_cost * (rule.sparsity_target - h.mean(axis=0))
-        for velocity, gradient in [
-            (W_velocity, G - rule.weight_decay * W),
-            (b_velocity, h.mean(axis=0) - h_model.mean(axis=0) + sparsity),
-            (c_velocity, v.mean(axis=0) - v_model.mean(axis=0)),
+        for velocity, slope in [
+            (W_velocity, G - np.outer(mu, dh) - np.outer(dv, lam) - rule.weight_decay * W),
+            (b_velocity, dh + rule.sparsity_cost * (rule.sparsity_target - h.mean(axis=0))),
+            (c_velocity, dv),
         ]:
-            velocity += (1 - rule.momentum) * (gradient - velocity)
+            velocity += (1 - rule.momentum) * (slope - velocity)
         W += rule.rate * W_velocity
         b += rule.rate * (b_velocity - mu @ W_velocity)
         c += rule.rate * (c_velocity - W_velocity @ lam)
+        G[:], dh[:], dv[:] = 0, 0, 0
+
+    def class_scores(self, x, U, known, out):
+        out.values[:] = np.logaddexp(0, x.values[:, None] + U.values).sum(2) * (known.values == 0)
+
+    def choose(self, x, bias, known, stream=None):
+        p, states = softmax(x.values + bias.values, axis=1), np.arange(x.shape[1])
+        if stream is not None:
+            below = uniforms(stream, len(p))[:, None] >= p.cumsum(axis=1)[:, :-1]
+            p = below.sum(axis=1, keepdims=True) == states
+        x.values[:] = np.where(known.values > 0, known.values - 1 == states, p)
+
+    def class_hiddens(self, x, U, weights, h, pairs):
+        terms = weights.values[:, :, None] * expit(x.values[:, None] + U.values)
+        h.values[:], pairs.values[:] = terms.sum(axis=1), terms.mean(axis=0)
+
+    def add(self, x, out, scale=1.0, keep=1.0):
+        out.values[:] = scale * x.values + keep * out.values
+
+    def multiply(self, x, out):
+        out.values *= x.values
+
+    def rectify(self, x, on):
+        on.values[:] = x.values > 0
+        x.values *= on.values
+
+    def through_sigmoid(self, h, slope):
+        slope.values *= h.values * (1 - h.values)
+
+    def through_gate(self, v, z, slopes, scales=()):
+        u = v.values / np.reshape(scales or 1, (-1, 1, 1))
+        of_z = u * slopes.values
+        slopes.values[:] = u * z.values * (of_z - (z.values * of_z).sum(axis=0))
+
+    def harmony(self, v, h, x, tilt, out):
+        out.values[:, 0] = (x.values * h.values).sum(axis=1) + v.values @ tilt.values
+
+    def exchange(self, cold, hot, gap, stream):
+        odds = gap * (hot[0].values - cold[0].values)[:, 0]
+        swap = np.log(uniforms(stream, len(odds))) < odds
+        for a, b in zip(cold, hot, strict=True):
+            a.values[swap], b.values[swap] = b.values[swap], a.values[swap]
 
     def correlate(self, v, W, out):
         for n, k in np.ndindex(v.shape[0], W.shape[3]):

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from reference import ReferenceBackend, agree
 
 from rbm_nb import estimator
-from rbm_nb.backend import Parameters, Phase, Rule
+from rbm_nb.backend import Gradient, Parameters, Phase, Rule
 
 SEEDS = range(40)
 
@@ -93,3 +93,48 @@ def test_a_model_needs_only_the_seam(make, X, monkeypatch):
     assert device == "reference"
     for a, b in zip(fast, slow, strict=True):
         assert_allclose(a, b, rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_gathering_a_gradient_and_climbing_it(seed):
+    rng, n, _, D, K = shapes(seed)
+    arrays = [rng.normal(0, 0.3, s) for s in [*[(D, K), K, D] * 2, D, K, (D, K), K, D, (n, D), (n, K)]]
+    weights = tuple(rng.choice([0, 1, -0.4], 3))
+
+    def step(backend, *a):
+        backend.accumulate(Gradient(*a[8:11]), Phase(*a[11:]), weights)
+        rule = Rule(0.1, 0.8, 0.01, 0.2, 0.5, 0.05)
+        backend.climb(Parameters(*a[:8]), Phase(*a[11:]), Gradient(*a[8:11]), rule)
+
+    agree(step, *arrays)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_class_units(seed):
+    rng, n, L, _, K = shapes(seed)
+    x, U, known = rng.normal(0, 4, (n, K)), rng.normal(size=(L, K)), rng.integers(L + 1, size=(n, 1))
+    known, p = known * (rng.random((n, 1)) < 0.5), rng.normal(0, 3, (n, L))
+    agree(lambda b, *a: b.class_scores(*a), x, U, known, np.nan * p, atol=1e-3)
+    agree(lambda b, *a: b.class_hiddens(*a), x, U, p * (p > 0), np.nan * x, np.nan * U, atol=1e-4)
+    agree(lambda b, *a: b.choose(*a), p, U[:, 0], known)
+    agree(lambda b, *a: b.choose(*a, b.stream(seed, 2)), p, U[:, 0], known)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_slopes_and_gaussian_gates(seed):
+    rng, n, _, D, _ = shapes(seed)
+    (x, y), (fields, z) = rng.normal(size=(2, n, D)), rng.normal(size=(2, 3, n, D))
+    for name in ("add", "multiply", "rectify", "through_sigmoid"):
+        agree(lambda b, *a, name=name: getattr(b, name)(*a), x, y)
+    agree(lambda b, x: b.add(x, x, 0.3, keep=-2), x)
+    for scales in [(), (0.6, 2.0, 1.5)]:
+        agree(lambda b, *a, s=scales: b.through_gate(*a, s), x, z, fields, atol=1e-4)
+        agree(lambda b, *a, s=scales: b.gate(*a, None, s), x, fields, z, z)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_tempering(seed):
+    rng, n, _, D, K = shapes(seed)
+    (v, w), (h, x), (G, H) = (rng.normal(size=(2, n, size)) for size in (D, K, 1))
+    agree(lambda b, *a: b.harmony(*a), v, h, x, w[0], G, atol=1e-4)
+    agree(lambda b, *a: b.exchange(a[:2], a[2:], 0.7, b.stream(seed, 0)), G, v, H, w)

@@ -85,7 +85,7 @@ def test_bad_settings(make, X, name, value):
 def test_bad_pmrbm_input(X):
     with pytest.raises(ValueError, match="one size for each group"):
         PMRBM(()).fit(X)
-    with pytest.raises(ValueError, match="need 9 units"):
+    with pytest.raises(ValueError, match="needs 9 units"):
         PMRBM((5, 4), pretrain=RBM(8)).fit(X)
     with pytest.raises(ValueError, match="fitted on 5 features, but X has 12"):
         PMRBM((2, 2), pretrain=FrozenEstimator(RBM(4, n_iter=1).fit(X[:, :5]))).fit(X)

@@ -3,11 +3,11 @@ import pooch
 import pytest
 from PIL import Image
 
-from rbm_nb import RBM
+from rbm_nb import RBM, ConvRBM, DeepPMRBM
 from rbm_nb.cli import main
 from rbm_nb.data.mnist import small_mnist
-from rbm_nb.data.variations import Split, add_clutter
-from rbm_nb.experiments import cluttered, mnist_stack, runs, speed
+from rbm_nb.data.variations import VARIATIONS, Split, add_clutter
+from rbm_nb.experiments import gated_stack, mnist_likelihood, mnist_stack, runs, sohn_tables, speed
 from rbm_nb.experiments.runs import Run, read_record
 from rbm_nb.layers import Layer
 
@@ -22,19 +22,55 @@ def test_the_demo_shows_the_pmrbm_clearly_best(tmp_path, capsys):
     assert np.asarray(Image.open(tmp_path / "demo.png")).std() > 20
 
 
-def test_reproduce_records_and_repeats_no_work(tmp_path, monkeypatch):
+@pytest.fixture
+def small_variations(monkeypatch):
     X, y = small_mnist()
-    data = Split.cut(add_clutter(X[:400]), y[:400], 200, 100)
-    monkeypatch.setattr(cluttered, "make_variation", lambda *args, **kwargs: data)
-    monkeypatch.setattr(cluttered, "RBM_SETTINGS", {"n_components": 20, "n_iter": 2})
-    monkeypatch.setattr(cluttered, "PMRBM_SETTINGS", {"n_components": (8, 8), "n_iter": 2})
-    command = ["reproduce", "back-rand", "--out", str(tmp_path), "--quiet"]
-    assert main(command) == 0
-    first, files = read_record(tmp_path / "back-rand.json"), set(tmp_path.rglob("*"))
+    data = Split.cut(add_clutter(X[:200]), y[:200], 100, 50)
+    monkeypatch.setattr(sohn_tables, "make_variation", lambda *args, **kwargs: data)
+    monkeypatch.setattr(gated_stack, "LAYERS", [ConvRBM(3, pool_size=7, n_iter=1)])
+    for settings in (sohn_tables.ON_NOISE, sohn_tables.ON_PHOTOGRAPHS):
+        for kind, full in settings.items():
+            size = (8, 8) if kind == "pmRBM" else 20
+            monkeypatch.setitem(settings, kind, full | {"n_components": size, "n_iter": 2})
+
+
+def test_reproduce_loses_and_repeats_no_finished_cell(tmp_path, monkeypatch, small_variations):
+    def reproduce(folder):
+        return main(["reproduce", "variations", "--out", str(tmp_path / folder), "--quiet"])
+
+    def errors(folder):
+        records = [read_record(tmp_path / folder / f"{name}.json") for name in VARIATIONS]
+        return [{label: row["error"] for label, row in r["rows"].items()} for r in records]
+
+    def ctrl_c(*arguments, **settings):
+        raise KeyboardInterrupt
+
+    assert reproduce("unbroken") == 0
+    with monkeypatch.context() as patch:
+        patch.setattr(DeepPMRBM, "_phases", ctrl_c)
+        assert reproduce("broken") == 130
+    finished = {path: path.stat().st_mtime_ns for path in tmp_path.glob("broken/*/*.json")}
+    assert len(finished) == 10 and reproduce("broken") == 0
+    assert errors("broken") == errors("unbroken")
+
+    files = set(tmp_path.rglob("*"))
     monkeypatch.delattr(Layer, "learn")
-    assert main(command) == 0
-    assert read_record(tmp_path / "back-rand.json") == first and set(tmp_path.rglob("*")) == files
-    assert first["rows"]["RBM"]["paper"] == 9.80 and first["hardware"]["cores"] > 0
+    assert reproduce("broken") == 0 and set(tmp_path.rglob("*")) == files
+    assert all(path.stat().st_mtime_ns == time for path, time in finished.items())
+    rows = read_record(tmp_path / "broken" / "back-image.json")["rows"]
+    assert rows["RBM"]["paper"] == 16.15 and rows["pmRBM, head start"]["paper"] == 13.29
+
+
+def test_the_likelihood_experiment_on_a_few_digits(tmp_path, monkeypatch, capsys):
+    X, y = small_mnist()
+    monkeypatch.setattr(mnist_likelihood, "load_mnist", lambda: (X[:700], y[:700]))
+    monkeypatch.setattr(mnist_likelihood, "RUNGS", 300)
+    monkeypatch.setattr(mnist_likelihood, "SAMPLING", {"n_steps": 2, "n_temperatures": 2})
+    monkeypatch.setitem(mnist_likelihood.SETTINGS, "n_components", 16)
+    assert main(["reproduce", "mnist-likelihood", "--out", str(tmp_path), "--quiet"]) == 0
+    rows = read_record(tmp_path / "mnist-likelihood.json")["rows"]
+    flat, forward, reverse = (row["nats"] for row in rows.values())
+    assert flat + 20 < reverse < forward + 1 and "-86.34" in capsys.readouterr().out
 
 
 def test_the_mnist_experiment_on_a_few_digits(tmp_path, monkeypatch, capsys):

@@ -14,7 +14,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
-from rbm_nb import RBM, checks
+from rbm_nb import RBM, RBMFS, DeepPMRBM, DiscriminativeRBM, ImplicitMixtureRBM, SupervisedPMRBM, checks
 
 BINARY = [RBM(4, n_iter=2), RBM(4, n_iter=2, persistent=True), small_pmrbm(n_iter=2)]
 
@@ -47,8 +47,33 @@ EXPECTED_FAILURES = dict.fromkeys(
 )
 
 
-def test_gaussian_rbm_passes_every_check():
-    check_estimator(RBM(4, "gaussian", n_iter=2), on_skip=None)
+@pytest.mark.parametrize(
+    "model",
+    [
+        RBM(4, "gaussian", n_iter=2),
+        small_pmrbm(visible="gaussian", n_iter=2),
+        ImplicitMixtureRBM(4, "gaussian", n_iter=2),
+        RBMFS(2, pretrain=RBM(4, "gaussian", n_iter=2)),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_gaussian_models_pass_every_check(model):
+    check_estimator(model, on_skip=None)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        DiscriminativeRBM(8, "gaussian", n_iter=40),
+        SupervisedPMRBM((12, 2), "gaussian", pretrain=RBM(14, "gaussian", n_iter=100), n_iter=60),
+        DeepPMRBM(30, pretrain=small_pmrbm(visible="gaussian", n_iter=10), n_iter=40),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_classifiers_pass_every_check_but_that_of_minus_one_as_a_class(model):
+    expected = {"check_classifiers_classes": "-1 marks a row with no label"}
+    for result in check_estimator(model, expected_failed_checks=expected, on_skip=None):
+        assert result["status"] != "xfail" or '-1 means "no label"' in str(result["exception"])
 
 
 @pytest.mark.parametrize("model", BINARY, ids=str)

@@ -104,21 +104,32 @@ def activate(
         draw, stream = x[:, :0].copy(), NO_STREAM
     _activate(x, bias, unit == "bernoulli", draw.reshape(len(x), draw.size // len(x)), stream)
 
-# %% ../../nbs/75_cpu_units.ipynb #aaee5aa7
+# %% ../../nbs/75_cpu_units.ipynb #2af14cee
 @compiled
-def _softmax_row(v: Array, fields: Array, r: int, z: Array, top: Array, total: Array) -> None:
-    for i in range(len(v)):
-        top[i], total[i] = v[i] * fields[0, r, i], 0
-    for group in range(1, len(z)):
-        for i in range(len(v)):
-            top[i] = max(top[i], v[i] * fields[group, r, i])
+def _votes_row(v: Array, fields: Array, r: int, scales: Array, z: Array) -> None:
     for group in range(len(z)):
+        shrink, bend, toll = float32(1), float32(0), float32(0)
+        if len(scales):
+            shrink, bend, toll = float32(1) / scales[group], float32(0.5), np.log(scales[group])
         for i in range(len(v)):
-            weight = exp(clamp(v[i] * fields[group, r, i] - top[i], 30.0))
+            u = v[i] * shrink
+            z[group, r, i] = u * (fields[group, r, i] - bend * u) - toll
+
+
+@compiled
+def _softmax_row(z: Array, r: int, top: Array, total: Array) -> None:
+    for i in range(len(top)):
+        top[i], total[i] = z[0, r, i], 0
+    for group in range(1, len(z)):
+        for i in range(len(top)):
+            top[i] = max(top[i], z[group, r, i])
+    for group in range(len(z)):
+        for i in range(len(top)):
+            weight = exp(clamp(z[group, r, i] - top[i], 30.0))
             z[group, r, i] = weight
             total[i] += weight
     for group in range(len(z)):
-        for i in range(len(v)):
+        for i in range(len(top)):
             z[group, r, i] /= total[i]
 
 
@@ -135,23 +146,36 @@ def _choose_row(z: Array, r: int, key: Any, left: Array) -> None:
 
 
 @kernel
-def _gate(threads: int, v: Array, fields: Array, z: Array, gated: Array, stream: Array) -> None:
+def _gate(
+    threads: int, v: Array, fields: Array, z: Array, gated: Array, stream: Array, scales: Array
+) -> None:
     key = next_key(stream) if stream.size else uint64(0)
     for part in prange(threads):
         top, total = np.empty(v.shape[1], np.float32), np.empty(v.shape[1], np.float32)
         start, stop = share(len(v), part, threads, 1)
         for r in range(start, stop):
-            _softmax_row(v[r], fields, r, z, top, total)
+            _votes_row(v[r], fields, r, scales, z)
+            _softmax_row(z, r, top, total)
             if stream.size:
                 _choose_row(z, r, key, top)
             for group in range(len(z)):
+                shrink = float32(1) / scales[group] if len(scales) else float32(1)
                 for i in range(v.shape[1]):
-                    gated[group, r, i] = z[group, r, i] * v[r, i]
+                    gated[group, r, i] = z[group, r, i] * v[r, i] * shrink
 
 
-def gate(v: Array, fields: Array, z: Array, gated: Array, stream: Array | None = None) -> None:
+def gate(
+    v: Array,
+    fields: Array,
+    z: Array,
+    gated: Array,
+    stream: Array | None = None,
+    scales: tuple[float, ...] = (),
+) -> None:
     """`z = softmax(v * fields)` over the first axis, or a sample of it; `gated = z * v`."""
-    _gate(v, fields, z, gated, NO_STREAM if stream is None else stream)
+    _gate(
+        v, fields, z, gated, NO_STREAM if stream is None else stream, np.array(scales, np.float32)
+    )
 
 
 @kernel

@@ -1,0 +1,175 @@
+"""The models that learn from labels."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import small_pmrbm
+from numpy.testing import assert_allclose, assert_array_equal
+from reference import ReferenceBackend
+from scipy import sparse
+from sklearn.datasets import load_digits, load_wine
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import train_test_split
+
+from rbm_nb import (
+    RBM,
+    RBMFS,
+    DeepPMRBM,
+    DiscriminativeRBM,
+    ImplicitMixtureRBM,
+    SupervisedPMRBM,
+    estimator,
+    load,
+    save,
+)
+from rbm_nb.devices import get_backend
+from rbm_nb.deep import Head
+from rbm_nb.layers import Layer, Workspace
+
+CLASSIFIERS = {
+    "supervised": lambda **s: small_pmrbm(SupervisedPMRBM, **s),
+    "supervised-gibbs-pcd": lambda **s: small_pmrbm(
+        SupervisedPMRBM, inference="gibbs", persistent=True, **s
+    ),
+    "discriminative": lambda **s: DiscriminativeRBM(6, **s),
+    "discriminative-pcd": lambda **s: DiscriminativeRBM(6, persistent=True, **s),
+    "deep": lambda **s: DeepPMRBM(9, pretrain=small_pmrbm(n_iter=1), **s),
+    "deep-gaussian": lambda **s: DeepPMRBM(
+        9, pretrain=small_pmrbm(SupervisedPMRBM, "gaussian", n_iter=1), **s
+    ),
+}
+Y = np.arange(60) % 3
+NAMES = np.array(["ash", "elm", "oak"])
+
+
+@pytest.fixture(params=CLASSIFIERS)
+def make(request):
+    defaults = {"n_iter": 3, "batch_size": 16, "random_state": 0}
+    return lambda **settings: CLASSIFIERS[request.param](**defaults | settings)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        list,
+        lambda y: np.array(y, object),
+        pd.Series,
+        lambda y: pd.Series(list(map(str, y)), dtype="category"),
+    ],
+)
+def test_string_labels_with_gaps_give_the_model_that_numbers_do(make, X, form):
+    y = np.where(np.arange(60) % 4, Y, -1)
+    numbered, named = make().fit(X, y), make().fit(X, form([*map([*NAMES, -1].__getitem__, y)]))
+    assert named.classes_.tolist() == NAMES.tolist()
+    assert_array_equal(named.predict_proba(X), numbered.predict_proba(X))
+    assert_array_equal(named.predict(X), NAMES[numbered.predict(X)])
+    assert_allclose(named.predict_proba(sparse.csr_array(X)).sum(axis=1), 1, rtol=1e-5)
+
+
+def test_labels_never_reach_inference(make, X):
+    model = make()
+    assert_array_equal(model.fit_transform(X, Y), model.transform(X))
+    assert model.score(X, Y) < 0.8  # the labels are unrelated to the data
+    if getattr(model, "inference", "") != "gibbs":
+        assert_allclose(model.predict_proba(X[::-1]), model.predict_proba(X)[::-1], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "y, words",
+    [
+        (None, "requires y"),
+        (Y[:5], "60 rows but y has 5"),
+        (np.linspace(0, 1, 60), "continuous"),
+        (np.where(Y, 1.0, np.nan), "NaN"),
+        (["a", None] * 30, "Mark each row that has no label with -1"),
+        (np.array(["a", 3] * 30, object), "mixes"),
+        (np.where(Y, 1, -1), '1 class.*-1 means "no label"'),
+        (np.full(60, -1), "0 class"),
+    ],
+)
+def test_bad_labels_leave_the_model_as_it_was(make, X, y, words):
+    model = make().fit(X, NAMES[Y])
+    before = model.predict(X)
+    with pytest.raises(ValueError, match=words):
+        model.fit(X, y)
+    assert_array_equal(model.predict(X), before)
+
+
+def test_partial_fit_keeps_to_its_classes(make, X):
+    model = make().partial_fit(X[Y == 0], Y[Y == 0], classes=[0, 1, 2])
+    model.partial_fit(X[:1], [2]).partial_fit(X, np.full(60, -1))
+    assert model.predict_proba(X).shape == (60, 3)
+    with pytest.raises(ValueError, match=r"labels \[7\]"):
+        model.partial_fit(X[:2], [0, 7])
+    with pytest.raises(ValueError, match="began with"):
+        model.partial_fit(X, Y, classes=[0, 1])
+
+
+def test_a_saved_checkpoint_resumes_exactly(make, X, tmp_path):
+    save(make().fit(X, NAMES[Y], callback=lambda model: True), tmp_path / "model")
+    resumed = load(tmp_path / "model").set_params(warm_start=True).fit(X, NAMES[Y])
+    unbroken = make().fit(X, NAMES[Y])
+    assert_array_equal(resumed.predict_proba(X), unbroken.predict_proba(X))
+    assert_array_equal(resumed.predict(X), unbroken.predict(X))
+
+
+def test_training_uses_only_the_seam(make, X, monkeypatch):
+    y = np.where(np.arange(60) % 4, Y, -1)
+    fast = make(n_iter=1).fit(X, y).predict_proba(X)
+    monkeypatch.setattr(estimator, "get_backend", lambda device: ReferenceBackend())
+    assert_allclose(make(n_iter=1).fit(X, y).predict_proba(X), fast, atol=1e-3)
+
+
+def test_the_gradient_goes_through_the_same_dropout_as_the_values():
+    rng, work = np.random.default_rng(0), Workspace(get_backend("cpu"), 0)
+    W, V = rng.normal(size=(30, 40)) / 5, rng.normal(size=(40, 3)) / 5
+    layers = [Layer(work, str(x.shape), (x, 0 * x[0], 0 * x[:, 0]), "bernoulli") for x in (W, V)]
+    h = rng.random((500, 30), np.float32)
+    work.labels(500)[:] = 1
+    slope, (_, (top, _)) = Head(*layers, dropout=0.5).push(h)
+    lower, upper = work.buffer("lower mask", (500, 30)), work.buffer("upper mask", (500, 40))
+    assert_allclose([lower.mean(), upper.mean(), np.mean(upper == 0)], [1, 1, 0.5], atol=0.03)
+
+    def log_p(h):
+        scores = np.maximum(0, h * lower @ W) * upper @ V
+        return scores[:, 0] - np.logaddexp.reduce(scores, axis=1)
+
+    step = 1e-7 * rng.normal(size=h.shape)
+    assert_allclose(np.log(top.h[:, 0]), log_p(h.astype(float)), atol=1e-4)
+    assert_allclose((slope * step).sum(axis=1), log_p(h + step) - log_p(h + 0 * step), atol=1e-10)
+
+
+def defaults(visible):
+    base = SupervisedPMRBM((60, 20), visible)
+    return [base, DiscriminativeRBM(60, visible), DeepPMRBM(100, pretrain=base, n_iter=100)]
+
+
+@pytest.mark.parametrize("kind", range(3), ids=["supervised", "discriminative", "deep"])
+@pytest.mark.parametrize("visible", ["bernoulli", "gaussian"])
+def test_defaults_classify_ordinary_data(kind, visible):
+    X, y = (load_wine if visible == "gaussian" else load_digits)(return_X_y=True)
+    X, X_new, y, y_new = train_test_split(X / 16, y, random_state=0)
+    assert defaults(visible)[kind].set_params(random_state=0).fit(X, y).score(X_new, y_new) > 0.9
+
+
+def test_feature_selection_keeps_the_unit_that_knows_the_class(X, tmp_path):
+    rbm = RBM(5, n_iter=0, random_state=0).fit(frame := pd.DataFrame(X).add_prefix("x"))
+    rbm.components_[3], rbm.intercept_hidden_[3] = 9 * np.eye(12)[0], -5
+    y = np.where(X[:, 0] > 0, "on", NAMES[Y])
+    save(RBMFS(1, pretrain=FrozenEstimator(rbm)).fit(frame, y), tmp_path / "model")
+    assert_allclose(load(tmp_path / "model").transform(frame), rbm.transform(frame)[:, [3]], 1e-5)
+
+
+def test_settings_that_do_not_fit_together(X):
+    for model, words in [
+        (RBMFS(9, pretrain=RBM(4)), "needs 9 units"),
+        (ImplicitMixtureRBM(2, n_mixtures=3), "3 mixtures cannot share 2"),
+        (SupervisedPMRBM(2, "gaussian", pretrain=RBM(4)), "visible='gaussian'"),
+        (SupervisedPMRBM(2, "gaussian", group_scales=(0, 1)), "two numbers above 0"),
+        (DeepPMRBM(pretrain=RBM()), "pretrain must be None, or a PMRBM"),
+        (DeepPMRBM(dropout=1), "dropout must be"),
+        (DiscriminativeRBM(generative_weight=-1), "generative_weight must be"),
+        (RBM(n_temperatures=4), "needs persistent=True"),
+    ]:
+        with pytest.raises(ValueError, match=words):
+            model.fit(X, Y)
