@@ -55,7 +55,7 @@ POSITIVE = number(lambda x: x > 0, "a number above 0")
 FRACTION = number(lambda x: 0 < x < 1, "between 0 and 1")
 NOT_NEGATIVE = number(lambda x: x >= 0, "a number, 0 or more")
 
-# %% ../nbs/63_checks.ipynb #b2f20889
+# %% ../nbs/63_checks.ipynb #90e4b20a
 def chunks(n_rows: int, row_size: int) -> Iterator[slice]:
     """Slices of at most 1,024 rows and about a million values."""
     size = min(1024, 1 << (2**20 // row_size).bit_length() >> 1) or 1  # a power of two
@@ -81,7 +81,7 @@ def check_values(X: Any, unit: Unit) -> None:
         raise ValueError(
             f"{'Negative values in data: ' * (low < -1e-6)}X runs from {low:g} to {high:g}, but "
             "binary units need values in [0, 1]. Divide 8-bit pixels by 255, or scale the data "
-            'with MinMaxScaler(clip=True). For real values there is RBM(visible="gaussian").'
+            'with MinMaxScaler(clip=True). For real values there is visible="gaussian".'
         )
 
 # %% ../nbs/63_checks.ipynb #c332402f

@@ -19,7 +19,7 @@ from .estimator import Model, Weights
 from .labels import LabelledLayer, LabelUnit
 from .layers import Layer, Workspace
 
-# %% ../nbs/68_classifier.ipynb #f26e2cb6
+# %% ../nbs/68_classifier.ipynb #a7f17654
 def label_column(y: Any, n_rows: int) -> Array:
     """`y` as an array with one entry for each row."""
     labels: Array = column_or_1d(y, warn=True)
@@ -38,6 +38,8 @@ def given_labels(y: Array) -> tuple[Array, Array]:
                 "Unknown label type: y mixes strings, numbers or missing values. "
                 "Mark each row that has no label with -1."
             )
+    if y.dtype.kind == "f" and np.isnan(y).any():
+        raise ValueError("y contains NaN. Mark each row that has no label with -1.")
     given = ~np.isin(y, ["-1", "-1.0"]) if y.dtype.kind == "U" else y != -1
     check_classification_targets(y[given])
     return given, y[given]

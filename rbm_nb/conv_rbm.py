@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['REMEDIES', 'RELAX', 'first_filters', 'ConvRBM']
 
-# %% ../nbs/21_conv_rbm.ipynb #7c4aac77
+# %% ../nbs/21_conv_rbm.ipynb #56d50402
 import math
 from collections.abc import Sequence
 from typing import Any, ClassVar
@@ -14,14 +14,14 @@ import numpy as np
 from scipy.special import logit
 
 from . import checks, maps
-from .backend import Array, DeviceArray, FilterRule, Phase, Unit
+from .backend import Array, DeviceArray, FilterRule, Unit
 from .convolution import ConvLayer
 from .estimator import SETTINGS, Weights
-from .layers import Layer, Workspace
+from .layers import Layer, Statistics, Workspace
 from .rbm import GibbsModel
 from .training import Chain
 
-# %% ../nbs/21_conv_rbm.ipynb #0adfd5a7
+# %% ../nbs/21_conv_rbm.ipynb #f7cc69d0
 REMEDIES = ("own_rates", "zero_mean", "gain", "reward_peaks")
 _BIAS = checks.number(lambda x: abs(x) < 30, "a number within 30 of 0")
 _SIZE = checks.Requirement(
@@ -224,7 +224,7 @@ class ConvRBM(GibbsModel):
         )
         return layers
 
-    def _phases(self, layers: list[Any], v: DeviceArray, chain: Chain) -> list[tuple[Phase, Phase]]:
+    def _phases(self, layers: list[Any], v: DeviceArray, chain: Chain) -> list[Statistics]:
         layers[0].border = None if chain.persistent else v  # a persistent chain has no data to hold
         return super()._phases(layers, v, chain)
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Head', 'DeepPMRBM']
 
-# %% ../nbs/42_deep.ipynb #f1eeaccf
+# %% ../nbs/42_deep.ipynb #44a127bb
 import math
 from collections.abc import Sequence
 from typing import Any, ClassVar
@@ -18,11 +18,11 @@ from .backend import Array, DeviceArray, Phase, Unit
 from .classifier import Classifier
 from .estimator import SETTINGS, Weights
 from .layers import Layer, Statistics, Workspace
-from .pmrbm import PMRBM, GatedModel
+from .pmrbm import PMRBM, GatedModel, thawed
 from .training import Chain
 from .unrolling import push_hiddens, push_sweeps
 
-# %% ../nbs/42_deep.ipynb #76a63888
+# %% ../nbs/42_deep.ipynb #c9f933e7
 class Head:
     """A layer of rectifiers and a softmax."""
 
@@ -46,9 +46,8 @@ class Head:
 
     def features(self, h: DeviceArray) -> DeviceArray:
         self.h = self.thin(h, "lower mask", 0.4 * self.dropout)
-        g = self.middle.up(self.h, "g")
+        g = self.middle.input(self.h)
         self.on = self.middle.buffer("on", g.shape)
-        self.backend.activate(g, self.middle.b, "gaussian")
         self.backend.rectify(g, self.on)
         return self.thin(g, "upper mask", self.dropout)
 
@@ -72,14 +71,15 @@ class Head:
                 self.backend.multiply(self.on, slope)
         return slope, [(Phase(self.h, g), None), (Phase(g, p), None)]
 
-# %% ../nbs/42_deep.ipynb #702ecda2
+# %% ../nbs/42_deep.ipynb #2c10015d
 _SHARED = "learning_rate batch_size n_iter momentum weight_decay anneal warm_start device verbose"
 
 
 class DeepPMRBM(Classifier, GatedModel):
     """A pmRBM, `n_components` rectifiers and a softmax, fine-tuned together to classify.
 
-    `pretrain` is the `PMRBM` or `SupervisedPMRBM` to start from. `transform` gives the rectifiers.
+    `pretrain` is the `PMRBM` or `SupervisedPMRBM` to start from; a label unit is left behind.
+    `transform` gives the rectifiers.
     """
 
     _requirements: ClassVar = {name: SETTINGS[name] for name in _SHARED.split()} | {
@@ -88,7 +88,7 @@ class DeepPMRBM(Classifier, GatedModel):
         "pace": checks.NOT_NEGATIVE,
         "dropout": SETTINGS["momentum"],
         "pretrain": checks.Requirement(
-            lambda x: x is None or isinstance(getattr(x, "estimator", x), PMRBM), "None, or a PMRBM"
+            lambda x: x is None or isinstance(thawed(x), PMRBM), "None, or a PMRBM"
         ),
     }
     cd_steps, persistent, sample_visibles, sparsity_target, centering = 0, False, False, None, True
@@ -119,7 +119,8 @@ class DeepPMRBM(Classifier, GatedModel):
         self._store(locals())
 
     @property
-    def _unit(self) -> Unit:
+    def visible(self) -> Unit:  # type: ignore[override]
+        """The kind of visible unit, which is that of `pretrain`."""
         return getattr(self.pretrain, "visible", "bernoulli")
 
     @property
@@ -131,8 +132,8 @@ class DeepPMRBM(Classifier, GatedModel):
         base = clone(self.pretrain or PMRBM(device=self.device, verbose=self.verbose))
         if isinstance(base, PMRBM) and base.random_state is None:
             base.set_params(random_state=seed)
-        codes, semi = y[:, 0].astype(int) - 1, isinstance(base, Classifier)
-        base.fit(X, codes if semi or codes.min() >= 0 else None)
+        codes = y[:, 0].astype(int) - 1
+        base.fit(X, codes if isinstance(base, Classifier) or codes.min() >= 0 else None)
         if base.n_features_in_ != X.shape[1]:
             raise ValueError(
                 f"pretrain was fitted on {base.n_features_in_} features, but X has {X.shape[1]}."

@@ -18,10 +18,10 @@ from .layers import Statistics
 from .rbm import DenseModel, rbm_phases
 from .training import Chain
 
-# %% ../nbs/34_discriminative.ipynb #7aa59bd7
+# %% ../nbs/34_discriminative.ipynb #ea67d052
 def push_discriminative(layer: LabelledLayer, v: DeviceArray) -> None:
     """Add the gradient of log P(y | v) to the layer's and its label unit's."""
-    label, backend, x = layer.label, layer.backend, layer.input(v, "error")
+    label, backend, x = layer.label, layer.backend, layer.input(v)
     error = label.posterior(x, "data")
     backend.add(label.posterior(x, "belief"), error, -1)
     slope = layer.average(x, error, "slope")
@@ -29,7 +29,7 @@ def push_discriminative(layer: LabelledLayer, v: DeviceArray) -> None:
     label.push(Phase(error, slope), c=1)
     backend.add(layer.pairs, label.gradient.W)
 
-# %% ../nbs/34_discriminative.ipynb #145a9d15
+# %% ../nbs/34_discriminative.ipynb #ae9ac16d
 class DiscriminativeRBM(Classifier, WithLabelUnit, DenseModel):
     """An RBM with a label unit, trained on log P(y | v) + `generative_weight` * log P(v, y).
 
@@ -80,4 +80,4 @@ class DiscriminativeRBM(Classifier, WithLabelUnit, DenseModel):
         return [(pixels[0], None), (labels[0], None)]
 
     def _probabilities(self, layers: list[Any], v: DeviceArray) -> DeviceArray:
-        return layers[1].posterior(layers[0].input(v, "data"), "belief")
+        return layers[0].belief(v)

@@ -47,7 +47,7 @@ SETTINGS = {
     "verbose": either(FLAG, whole(0)),
 }
 
-# %% ../nbs/64_estimator.ipynb #ddb9a1e6
+# %% ../nbs/64_estimator.ipynb #4baa1924
 class FittedModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """Applies the weights in a model's attributes to data."""
 
@@ -57,6 +57,7 @@ class FittedModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     _structure: dict[str, Any]
     _shapes: list[list[tuple[int, ...]]]
     _seed: int
+    visible: Unit
     mean_: Array | None
     scale_: Array | None
 
@@ -66,7 +67,7 @@ class FittedModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
 
     @property
     def _unit(self) -> Unit:
-        return "bernoulli"
+        return self.visible
 
     def _weights(self) -> list[Weights]:
         """Each layer's weights, read from the public attributes."""

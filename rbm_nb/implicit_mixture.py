@@ -23,10 +23,15 @@ def component_mask(K: int, C: int) -> Array:
     """`U` for `C` components with equal shares of `K` units: 0 for its own, and -1000 elsewhere."""
     return np.where(np.arange(K) * C // K == np.arange(C)[:, None], 0.0, -1000.0)
 
-# %% ../nbs/35_mixture.ipynb #2b81d508
+# %% ../nbs/35_mixture.ipynb #1343b01e
+def _belief(layers: list[Any], v: DeviceArray) -> DeviceArray:
+    return layers[0].belief(v)
+
+
 class ImplicitMixtureRBM(WithLabelUnit, DenseModel):
     """`n_mixtures` RBMs that share `n_components` hidden units equally, and compete for each row.
 
+    With more mixtures than units, some components have only the visible bias.
     `transform` gives each unit's probability, weighted by its component's responsibility. The
     other settings are `RBM`'s.
     """
@@ -65,15 +70,9 @@ class ImplicitMixtureRBM(WithLabelUnit, DenseModel):
 
     def responsibilities(self, X: Any) -> Array:
         """The probability that each component explains each row: shape (n, n_mixtures)."""
-
-        def belief(layers: list[Any], v: DeviceArray) -> DeviceArray:
-            return layers[1].posterior(layers[0].input(v, "data"), "belief")
-
-        return self._map(self._checked(X), belief)
+        return self._map(self._checked(X), _belief)
 
     def _first_label_weights(self, K: int, seed: int) -> Array:
-        if self.n_mixtures > K:
-            raise ValueError(f"{self.n_mixtures} mixtures cannot share {K} hidden units.")
         return component_mask(K, self.n_mixtures)
 
     def _layers(self, work: Workspace, arrays: Sequence[Sequence[Array]]) -> list[Layer]:

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from .backend import Array, DeviceArray, Phase, Unit
 from .layers import Layer, Workspace
 
-# %% ../nbs/32_labels.ipynb #24a67f15
+# %% ../nbs/32_labels.ipynb #3c101538
 class LabelUnit(Layer):
     """The weights `U` and the bias `d`, as a layer that has no hidden bias of its own."""
 
@@ -40,11 +40,9 @@ class LabelledLayer(Layer):
         self.label = label
         self.label_phases: dict[str, Phase] = {}
 
-    def input(self, v: DeviceArray, name: str) -> DeviceArray:
-        """`v W + b`."""
-        x = self.up(v, f"{name} input")
-        self.backend.activate(x, self.b, "gaussian")
-        return x
+    def belief(self, v: DeviceArray) -> DeviceArray:
+        """P(y | v), whatever labels the batch has."""
+        return self.label.posterior(self.input(v), "belief")
 
     def average(self, x: DeviceArray, y: DeviceArray, name: str) -> DeviceArray:
         """The hidden means under each label, summed with the weights `y`."""

@@ -47,7 +47,7 @@ class Workspace:
             self.chains[name] = self.backend.zeros(shape)
         return self.chains[name]
 
-# %% ../nbs/60_layers.ipynb #91c05175
+# %% ../nbs/60_layers.ipynb #190b4475
 Statistics = tuple[Phase, Phase | None]
 
 
@@ -77,6 +77,12 @@ class Layer:
         """`v W`."""
         x = self.buffer(name, self.hidden_shape(v.shape))
         self.backend.up(v, self.W, x)
+        return x
+
+    def input(self, v: DeviceArray, name: str = "total") -> DeviceArray:
+        """The hiddens' total input, `v W + b`."""
+        x = self.up(v, f"{name} input")
+        self.backend.activate(x, self.b, "gaussian")
         return x
 
     def hidden(self, v: DeviceArray, name: str, draw: DeviceArray | None = None) -> DeviceArray:

@@ -45,14 +45,14 @@ def exact_log_partition(rbm: RBM) -> float:
         total = np.logaddexp(total, np.logaddexp.reduce(summed + np.einsum("nj,j", states, own)))
     return float(total)
 
-# %% ../nbs/12_likelihood.ipynb #08efbc3d
+# %% ../nbs/12_likelihood.ipynb #1c2dc17a
 def anneal(ladder: Ladder, v: DeviceArray, betas: Array) -> Array:
     """Walk the chains `v` from rung `betas[0]` to `betas[-1]`, and return their log weights."""
     backend, work = ladder.backend, ladder.work
     h, no_bias = ladder.layer.state(v.shape), work.nothing(ladder.layer.b.shape)
     log_w, tilted = np.zeros(v.shape[0]), work.buffer("tilted", (v.shape[0], 1))
     for old, new in zip(betas[:-1], betas[1:], strict=True):
-        x = ladder.input(v)
+        x = ladder.layer.input(v)
         backend.harmony(v, work.nothing(h.shape), x, ladder.tilt, tilted)
         log_w += (new - old) * backend.download(tilted)[:, 0]
         log_w += backend.softplus_sum(ladder.cooled(x, new), no_bias)
@@ -87,7 +87,7 @@ def annealed_log_partition(
     log_w = anneal(ladder, rbm._loader(work, starts)(rows), np.r_[1.0, betas[::-1]])
     return Estimate(float(log_Z0 - log_w.mean()), float(log_w.std(ddof=1) / math.sqrt(n_chains)))
 
-# %% ../nbs/12_likelihood.ipynb #b1eb70fa
+# %% ../nbs/12_likelihood.ipynb #db7ad943
 def log_likelihood(
     rbm: RBM,
     X: Any,
@@ -105,7 +105,7 @@ def log_likelihood(
     forward. `return_std` also returns the standard error of log Z, which all rows share.
     """
     if not isinstance(rbm, RBM):
-        raise TypeError(f"log_likelihood takes an RBM, not a {type(rbm).__name__}.")
+        raise TypeError(f"log_likelihood takes an RBM. This is of type {type(rbm).__name__}.")
     checks.one_of("auto", "exact", "forward", "reverse").check("method", method)
     checks.whole(2).check("n_chains", n_chains)
     checks.whole(1).check("n_steps", n_steps)

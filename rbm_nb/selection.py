@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['RBMFS']
 
-# %% ../nbs/36_selection.ipynb #40f2f48a
+# %% ../nbs/36_selection.ipynb #c373ba69
 from typing import Any, Self
 
 import numpy as np
@@ -15,10 +15,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from . import checks
 from .backend import Array
-from .pmrbm import PRETRAIN, pretrainer, ranking_labels, t_scores
+from .estimator import Weights
+from .pmrbm import PRETRAIN, pretrainer, ranking_labels, t_scores, thawed
 from .rbm import RBM
 
-# %% ../nbs/36_selection.ipynb #0ab5ab63
+# %% ../nbs/36_selection.ipynb #501e7bf3
 class RBMFS(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """The `n_components` units of an RBM that best tell the classes apart.
 
@@ -55,7 +56,8 @@ class RBMFS(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         if (labels := ranking_labels(y, rows.shape[0])) is None:
             raise ValueError("y has 1 class, and ranking units needs at least 2.")
         scores = t_scores(rbm.fit(X, None), X if hasattr(X, "columns") else rows, labels)
-        self.rbm_, self.scores_ = getattr(rbm, "estimator", rbm), scores
+        self.rbm_: RBM = thawed(rbm)
+        self.scores_ = scores
         self.selected_ = np.argsort(-scores, kind="stable")[: self.n_components]
         self._n_features_out = self.n_components
         return self
@@ -64,8 +66,8 @@ class RBMFS(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         """The probabilities of the chosen units, best first."""
         check_is_fitted(self)
         ((W, b, c),), units = self.rbm_._weights(), self.selected_
-        rows, weights = self.rbm_._checked(X), [(W[:, units], b[units], c)]
-        return self.rbm_._map(rows, self.rbm_._features, weights=weights)
+        weights: Weights = W[:, units], b[units], c
+        return self.rbm_._map(self.rbm_._checked(X), self.rbm_._features, weights=[weights])
 
     @property
     def n_features_in_(self) -> int:

@@ -17,7 +17,7 @@ from .layers import Layer, Statistics, Workspace
 from .pmrbm import PMRBM
 from .training import Chain
 
-# %% ../nbs/33_supervised.ipynb #d6ac340e
+# %% ../nbs/33_supervised.ipynb #ad2889df
 LABEL_PACE = 4.0  # U starts at 0, beside weights that are already trained
 
 
@@ -43,7 +43,4 @@ class SupervisedPMRBM(Classifier, WithLabelUnit, PMRBM):
         return [*groups, (label["data"], label["model"])]
 
     def _probabilities(self, layers: list[Any], v: DeviceArray) -> Array:
-        def belief(gates: Any) -> DeviceArray:
-            return layers[-1].posterior(layers[0].input(gates.gated[0], "data"), "belief")
-
-        return self._mixture(layers).posterior(v, belief)[0]
+        return self._mixture(layers).posterior(v, lambda gates: layers[0].belief(gates.gated[0]))[0]

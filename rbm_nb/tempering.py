@@ -9,7 +9,7 @@ __all__ = ['Ladder']
 from .backend import DeviceArray, Phase
 from .layers import Layer
 
-# %% ../nbs/11_tempering.ipynb #111d3a04
+# %% ../nbs/11_tempering.ipynb #13385c36
 class Ladder:
     """The RBMs between independent units with the bias `base`, at 0, and `layer`, at 1."""
 
@@ -18,12 +18,6 @@ class Ladder:
         self.tilt = layer.buffer("tilt", base.shape)  # c - c_0
         self.backend.add(layer.c, self.tilt, keep=0)
         self.backend.add(base, self.tilt, -1)
-
-    def input(self, v: DeviceArray) -> DeviceArray:
-        """`v W + b`."""
-        x = self.layer.up(v, "input")
-        self.backend.activate(x, self.layer.b, "gaussian")
-        return x
 
     def cooled(self, x: DeviceArray, beta: float) -> DeviceArray:
         """`beta * x`, in a buffer of its own."""
@@ -49,7 +43,7 @@ class Ladder:
             for k in range(rungs):
                 beta = 1 - k / (rungs - 1)
                 self.draw_visibles(h[k], beta, v[k])
-                self.draw_hiddens(x := self.input(v[k]), beta, h[k])
+                self.draw_hiddens(x := self.layer.input(v[k]), beta, h[k])
                 self.backend.harmony(v[k], h[k], x, self.tilt, G[k])
             for k in [*range(0, rungs - 1, 2), *range(1, rungs - 1, 2)]:
                 cold, hot = ((G[i], v[i], h[i]) for i in (k, k + 1))

@@ -84,8 +84,8 @@ def test_scores(K, scale):
 def test_a_model_needs_only_the_seam(make, X, monkeypatch):
     def results():
         model = make().fit(X)
-        extras = ["switches"] if hasattr(model, "switches") else ["free_energy", "gibbs"]
-        return model.device_, [getattr(model, f)(X) for f in ["transform", "reconstruct", *extras]]
+        names = ["transform", "reconstruct", "switches", "responsibilities", "free_energy", "gibbs"]
+        return model.device_, [getattr(model, name)(X) for name in names if hasattr(model, name)]
 
     _, fast = results()
     monkeypatch.setattr(estimator, "get_backend", lambda device: ReferenceBackend())
@@ -98,7 +98,9 @@ def test_a_model_needs_only_the_seam(make, X, monkeypatch):
 @pytest.mark.parametrize("seed", range(12))
 def test_gathering_a_gradient_and_climbing_it(seed):
     rng, n, _, D, K = shapes(seed)
-    arrays = [rng.normal(0, 0.3, s) for s in [*[(D, K), K, D] * 2, D, K, (D, K), K, D, (n, D), (n, K)]]
+    arrays = [
+        rng.normal(0, 0.3, s) for s in [*[(D, K), K, D] * 2, D, K, (D, K), K, D, (n, D), (n, K)]
+    ]
     weights = tuple(rng.choice([0, 1, -0.4], 3))
 
     def step(backend, *a):
@@ -112,7 +114,11 @@ def test_gathering_a_gradient_and_climbing_it(seed):
 @pytest.mark.parametrize("seed", range(12))
 def test_class_units(seed):
     rng, n, L, _, K = shapes(seed)
-    x, U, known = rng.normal(0, 4, (n, K)), rng.normal(size=(L, K)), rng.integers(L + 1, size=(n, 1))
+    x, U, known = (
+        rng.normal(0, 4, (n, K)),
+        rng.normal(size=(L, K)),
+        rng.integers(L + 1, size=(n, 1)),
+    )
     known, p = known * (rng.random((n, 1)) < 0.5), rng.normal(0, 3, (n, L))
     agree(lambda b, *a: b.class_scores(*a), x, U, known, np.nan * p, atol=1e-3)
     agree(lambda b, *a: b.class_hiddens(*a), x, U, p * (p > 0), np.nan * x, np.nan * U, atol=1e-4)

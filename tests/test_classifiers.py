@@ -22,8 +22,8 @@ from rbm_nb import (
     load,
     save,
 )
-from rbm_nb.devices import get_backend
 from rbm_nb.deep import Head
+from rbm_nb.devices import get_backend
 from rbm_nb.layers import Layer, Workspace
 
 CLASSIFIERS = {
@@ -96,8 +96,8 @@ def test_bad_labels_leave_the_model_as_it_was(make, X, y, words):
 
 
 def test_partial_fit_keeps_to_its_classes(make, X):
-    model = make().partial_fit(X[Y == 0], Y[Y == 0], classes=[0, 1, 2])
-    model.partial_fit(X[:1], [2]).partial_fit(X, np.full(60, -1))
+    model = make().partial_fit(X[Y > 0], Y[Y > 0], classes=[0, 1, 2])
+    model.partial_fit(X[:1], [0]).partial_fit(X, np.full(60, -1))
     assert model.predict_proba(X).shape == (60, 3)
     with pytest.raises(ValueError, match=r"labels \[7\]"):
         model.partial_fit(X[:2], [0, 7])
@@ -139,23 +139,20 @@ def test_the_gradient_goes_through_the_same_dropout_as_the_values():
     assert_allclose((slope * step).sum(axis=1), log_p(h + step) - log_p(h + 0 * step), atol=1e-10)
 
 
-def defaults(visible):
-    base = SupervisedPMRBM((60, 20), visible)
-    return [base, DiscriminativeRBM(60, visible), DeepPMRBM(100, pretrain=base, n_iter=100)]
-
-
-@pytest.mark.parametrize("kind", range(3), ids=["supervised", "discriminative", "deep"])
 @pytest.mark.parametrize("visible", ["bernoulli", "gaussian"])
-def test_defaults_classify_ordinary_data(kind, visible):
+def test_default_training_classifies_ordinary_data(visible):
     X, y = (load_wine if visible == "gaussian" else load_digits)(return_X_y=True)
     X, X_new, y, y_new = train_test_split(X / 16, y, random_state=0)
-    assert defaults(visible)[kind].set_params(random_state=0).fit(X, y).score(X_new, y_new) > 0.9
+    base = SupervisedPMRBM((60, 20), visible, random_state=0).fit(X, y)
+    deep = DeepPMRBM(100, pretrain=FrozenEstimator(base), n_iter=100, random_state=0).fit(X, y)
+    for model in (base, deep, DiscriminativeRBM(60, visible, random_state=0).fit(X, y)):
+        assert model.score(X_new, y_new) > 0.9
 
 
 def test_feature_selection_keeps_the_unit_that_knows_the_class(X, tmp_path):
     rbm = RBM(5, n_iter=0, random_state=0).fit(frame := pd.DataFrame(X).add_prefix("x"))
     rbm.components_[3], rbm.intercept_hidden_[3] = 9 * np.eye(12)[0], -5
-    y = np.where(X[:, 0] > 0, "on", NAMES[Y])
+    y = np.where(X[:, 0] > 0, "on", "off")
     save(RBMFS(1, pretrain=FrozenEstimator(rbm)).fit(frame, y), tmp_path / "model")
     assert_allclose(load(tmp_path / "model").transform(frame), rbm.transform(frame)[:, [3]], 1e-5)
 
@@ -163,7 +160,7 @@ def test_feature_selection_keeps_the_unit_that_knows_the_class(X, tmp_path):
 def test_settings_that_do_not_fit_together(X):
     for model, words in [
         (RBMFS(9, pretrain=RBM(4)), "needs 9 units"),
-        (ImplicitMixtureRBM(2, n_mixtures=3), "3 mixtures cannot share 2"),
+        (ImplicitMixtureRBM(n_mixtures=0), "n_mixtures must be"),
         (SupervisedPMRBM(2, "gaussian", pretrain=RBM(4)), "visible='gaussian'"),
         (SupervisedPMRBM(2, "gaussian", group_scales=(0, 1)), "two numbers above 0"),
         (DeepPMRBM(pretrain=RBM()), "pretrain must be None, or a PMRBM"),

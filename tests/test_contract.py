@@ -14,7 +14,15 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
-from rbm_nb import RBM, RBMFS, DeepPMRBM, DiscriminativeRBM, ImplicitMixtureRBM, SupervisedPMRBM, checks
+from rbm_nb import (
+    RBM,
+    RBMFS,
+    DeepPMRBM,
+    DiscriminativeRBM,
+    ImplicitMixtureRBM,
+    SupervisedPMRBM,
+    checks,
+)
 
 BINARY = [RBM(4, n_iter=2), RBM(4, n_iter=2, persistent=True), small_pmrbm(n_iter=2)]
 
@@ -65,7 +73,7 @@ def test_gaussian_models_pass_every_check(model):
     "model",
     [
         DiscriminativeRBM(8, "gaussian", n_iter=40),
-        SupervisedPMRBM((12, 2), "gaussian", pretrain=RBM(14, "gaussian", n_iter=100), n_iter=60),
+        SupervisedPMRBM((12, 2), "gaussian", pretrain=RBM(14, "gaussian", n_iter=100), n_iter=80),
         DeepPMRBM(30, pretrain=small_pmrbm(visible="gaussian", n_iter=10), n_iter=40),
     ],
     ids=lambda model: type(model).__name__,

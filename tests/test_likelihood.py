@@ -41,7 +41,9 @@ def test_few_rungs_are_unbiased_forwards_and_pessimistic_in_reverse(n_steps):
     exact, settings = log_likelihood(rbm, V), {"n_chains": 200_000, "n_steps": n_steps}
     assert_allclose(log_likelihood(rbm, V, "forward", random_state=0, **settings), exact, atol=0.02)
     rows = V[rng.choice(32, 5000, p=np.exp(exact) / np.exp(exact).sum())]
-    assert log_likelihood(rbm, rows, "reverse", **settings).mean() < log_likelihood(rbm, rows).mean()
+    assert (
+        log_likelihood(rbm, rows, "reverse", **settings).mean() < log_likelihood(rbm, rows).mean()
+    )
 
 
 def test_a_large_model_is_annealed_repeatably_on_any_backend(monkeypatch):
@@ -67,7 +69,7 @@ def test_what_has_no_likelihood_is_refused():
     ]:
         with pytest.raises(ValueError, match=words):
             log_likelihood(rbm, *arguments)
-    with pytest.raises(TypeError, match="not a ImplicitMixtureRBM"):
+    with pytest.raises(TypeError, match="of type ImplicitMixtureRBM"):
         log_likelihood(ImplicitMixtureRBM(4, n_iter=0).fit(DIGITS), DIGITS)
 
 

@@ -45,6 +45,10 @@ def test_unfitted_and_frozen_models(X, path):
 def test_released_files_still_open_and_train(file):
     model, expected = load(file), np.load(file.with_suffix(".npz"))
     assert_allclose(model.transform(expected["X"]), expected["features"], atol=1e-5)
+    if "labels" in expected:
+        assert model.predict(expected["X"]).tolist() == expected["labels"].tolist()
+        assert_allclose(model.predict_proba(expected["X"]), expected["probabilities"], atol=1e-5)
+        model.partial_fit(expected["X"], expected["labels"])
     if "next" in expected:
         model.partial_fit(expected["X"])
         assert_allclose(model.transform(expected["X"]), expected["next"], atol=1e-4)

@@ -28,7 +28,7 @@ from ..rbm import RBM
 from ..selection import RBMFS
 from ..supervised import SupervisedPMRBM
 
-# %% ../../nbs/52_sohn_tables.ipynb #5497a78e
+# %% ../../nbs/52_sohn_tables.ipynb #09b01021
 ON_NOISE: dict[str, dict[str, Any]] = {
     "RBM": {"n_components": 1200, "n_iter": 50, "weight_decay": 1e-3, "sparsity_target": 0.02},
     "imRBM": {
@@ -45,7 +45,7 @@ ON_NOISE: dict[str, dict[str, Any]] = {
         "weight_decay": 1e-3,
         "sparsity_target": 0.03,
     },
-    "pmRBM": {"n_components": (500, 500), "n_iter": 20, "cd_steps": 5},
+    "pmRBM": {"n_components": (500, 500), "n_iter": 20, "cd_steps": 5, "head_start": 2.0},
     "DN-1": {"n_iter": 16, "pace": 0.05},
 }
 _SLOWLY_SPARSE = {"sparsity_target": 0.05, "sparsity_cost": 0.1}
@@ -74,10 +74,12 @@ ON_PHOTOGRAPHS: dict[str, dict[str, Any]] = {
     },
     "pmRBM": {
         "n_components": (500, 500),
-        "n_iter": 16,
-        "cd_steps": 1,
-        "learning_rate": 0.15,
-        "centering": False,
+        "n_iter": 12,
+        "cd_steps": 8,
+        "n_sweeps": 4,
+        "head_start": 2.2,
+        "learning_rate": 0.2,
+        "weight_decay": 1.5e-4,
         "sparsity_cost": 0.3,
         "other_sparsity_target": 0.15,
         "sample_switches": False,
@@ -86,7 +88,7 @@ ON_PHOTOGRAPHS: dict[str, dict[str, Any]] = {
 }
 AS_PUBLISHED = {"head_start": 0, "other_sparsity_target": 0.15, "sample_switches": True}
 
-# %% ../../nbs/52_sohn_tables.ipynb #65c3c047
+# %% ../../nbs/52_sohn_tables.ipynb #ad6846e6
 PAPER = {  # in the order of VARIATIONS
     "RBM": (9.80, 16.15, 51.05, 52.21),
     "imRBM": (9.94, 15.96, 52.16, 50.10),
@@ -111,7 +113,7 @@ def selected_error(rbm: RBM, n_units: int, data: Split) -> Record:
 def compare(run: Run, data: Split, noise: bool, seed: int, verbose: bool) -> dict[str, Record]:
     """Train and score every model, and draw Figure 2."""
     settings = ON_NOISE if noise else ON_PHOTOGRAPHS
-    rows = {"pixels": run.cell(linear_svm_error, None, data, (0.001, 0.01))}
+    rows = {"pixels": run.cell(linear_svm_error, None, data, (0.0003, 0.001, 0.003, 0.01))}
 
     def add(name: str, model: Any, kind: str, costs: Sequence[float] = (), **changes: Any) -> Any:
         model.set_params(**settings[kind] | changes, random_state=seed, verbose=verbose)
