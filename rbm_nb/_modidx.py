@@ -399,6 +399,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
             'rbm_nb.experiments.cluttered': { 'rbm_nb.experiments.cluttered.demo': ( 'cluttered_digits.html#demo',
                                                                                      'rbm_nb/experiments/cluttered.py')},
             'rbm_nb.experiments.gated_stack': { 'rbm_nb.experiments.gated_stack.stack_error': ( 'gated_stack.html#stack_error',
+                                                                                                'rbm_nb/experiments/gated_stack.py'),
+                                                'rbm_nb.experiments.gated_stack.steady_gate': ( 'gated_stack.html#steady_gate',
                                                                                                 'rbm_nb/experiments/gated_stack.py')},
             'rbm_nb.experiments.kernel_svm': { 'rbm_nb.experiments.kernel_svm.OneVsRest': ( 'kernel_svm.html#onevsrest',
                                                                                             'rbm_nb/experiments/kernel_svm.py'),

@@ -29,7 +29,7 @@ def push_discriminative(layer: LabelledLayer, v: DeviceArray) -> None:
     label.push(Phase(error, slope), c=1)
     backend.add(layer.pairs, label.gradient.W)
 
-# %% ../nbs/34_discriminative.ipynb #ae9ac16d
+# %% ../nbs/34_discriminative.ipynb #fc15f2cd
 class DiscriminativeRBM(Classifier, WithLabelUnit, DenseModel):
     """An RBM with a label unit, trained on log P(y | v) + `generative_weight` * log P(v, y).
 
@@ -72,6 +72,8 @@ class DiscriminativeRBM(Classifier, WithLabelUnit, DenseModel):
     def _phases(self, layers: list[Any], v: DeviceArray, chain: Chain) -> list[Statistics]:
         layer, alpha = layers[0], self.generative_weight
         pixels = rbm_phases(layer, v, chain)
+        if chain.persistent:  # nothing has drawn the missing labels, and U's gradient needs them
+            layer.hidden(v, "data", layer.state(v.shape))
         labels = layer.label_phases["data"], layer.label_phases["model"]
         for part, phases in zip(layers, (pixels, labels), strict=True):
             for phase, weight in zip(phases, (alpha, -alpha), strict=True):

@@ -85,7 +85,7 @@ def ranking_labels(y: Any, n_rows: int) -> Array | None:
     check_classification_targets(labels)
     return labels if (labels != labels[0]).any() else None
 
-# %% ../nbs/31_pmrbm.ipynb #96a020ee
+# %% ../nbs/31_pmrbm.ipynb #08ba644a
 _SIZES = checks.Requirement(
     lambda x: isinstance(x, tuple | list) and len(x) > 0 and all(map(checks.whole(1).holds, x)),
     "a tuple with one size for each group, such as (500, 500)",
@@ -104,10 +104,8 @@ class GatedModel(Model):
         raise NotImplementedError
 
     def _mixture(self, layers: list[Layer]) -> Mixture:
-        groups, (sweeps, gibbs, (first, others)) = (
-            layers[: len(self.components_)],
-            self._inference(),
-        )
+        groups = layers[: len(self.components_)]
+        sweeps, gibbs, (first, others) = self._inference()
         if self._unit == "bernoulli":
             return Mixture(groups, sweeps, gibbs)
         return GaussianMixture(groups, sweeps, gibbs, (first, *[others] * (len(groups) - 1)))
@@ -206,14 +204,9 @@ class PMRBM(GatedModel):
         return None if y is None else ranking_labels(y, n_rows)
 
     def _start(self, X: Any, y: Any) -> None:
-        labels, seed, units = (
-            self._ranking_labels(y, X.shape[0]),
-            self._new_seed(),
-            sum(self._sizes),
-        )
-        shared = {
-            name: getattr(self, name) for name in ("visible", "batch_size", "device", "verbose")
-        }
+        labels, seed = self._ranking_labels(y, X.shape[0]), self._new_seed()
+        units, names = sum(self._sizes), ("visible", "batch_size", "device", "verbose")
+        shared = {name: getattr(self, name) for name in names}
         rbm = pretrainer(self.pretrain, units, units * 6 // 5, seed, shared)
         if rbm.visible != self.visible:
             raise ValueError(

@@ -73,7 +73,7 @@ def safe_rate(variance: float, K: float, unit: Unit, persistent: bool) -> float:
         return (0.4 if persistent else 1) / max(10, variance / 6, K / 16)
     return 0.25 / max(1, variance / 4) if persistent else 1 / max(1, variance / 40)
 
-# %% ../nbs/10_rbm.ipynb #9a03a8ef
+# %% ../nbs/10_rbm.ipynb #e3fd14dc
 class OneLayer(Model):
     """A model with one layer of hidden units, dense or not."""
 
@@ -97,10 +97,12 @@ class GibbsModel(OneLayer):
         def walk(layers: list[Layer], v: DeviceArray) -> DeviceArray:
             return rbm_phases(layers[0], v, Chain(steps, v.shape[0], False, True))[1].v
 
-        checks.whole(1).check("n_steps", steps)
-        return self._draw(X, walk)
+        return self._draw(X, walk, steps)
 
-    def _draw(self, X: Any, sampler: Callable[[list[Layer], DeviceArray], DeviceArray]) -> Array:
+    def _draw(
+        self, X: Any, sampler: Callable[[list[Layer], DeviceArray], DeviceArray], steps: int
+    ) -> Array:
+        checks.whole(1).check("n_steps", steps)
         self._draws += 1
         work = self._workspace(seed=self._seed + (self._draws << 31))
         return self._in_data_units(self._map(X, sampler, work))
@@ -198,19 +200,17 @@ class RBM(DenseModel, GibbsModel):
         With `n_temperatures` above 1, the chains use parallel tempering, and cross between modes.
         """
         self._check_fitted()
-        for name, count in [
-            ("n_samples", n_samples),
-            ("n_steps", n_steps),
-            ("n_temperatures", n_temperatures),
-        ]:
-            checks.whole(1).check(name, count)
+        checks.whole(1).check("n_samples", n_samples)
+        checks.whole(1).check("n_temperatures", n_temperatures)
         start = np.broadcast_to(self._mean_row, (n_samples, len(self._mean_row)))
 
         def temper(layers: list[Layer], v: DeviceArray) -> DeviceArray:
             layers[0].work.chains.clear()
             return self._ladder(layers[0]).temper(v.shape[0], n_temperatures, n_steps).v
 
-        return self._walk(start, n_steps) if n_temperatures == 1 else self._draw(start, temper)
+        if n_temperatures == 1:
+            return self._walk(start, n_steps)
+        return self._draw(start, temper, n_steps)
 
     def free_energy(self, X: Any) -> Array:
         """F(v) for each row, in nats: -log P(v), less a constant. Lower is likelier."""

@@ -3,7 +3,7 @@ import pooch
 import pytest
 from PIL import Image
 
-from rbm_nb import RBM, ConvRBM, DeepPMRBM
+from rbm_nb import RBM, DeepPMRBM
 from rbm_nb.cli import main
 from rbm_nb.data.mnist import small_mnist
 from rbm_nb.data.variations import VARIATIONS, Split, add_clutter
@@ -27,7 +27,7 @@ def small_variations(monkeypatch):
     X, y = small_mnist()
     data = Split.cut(add_clutter(X[:200]), y[:200], 100, 50)
     monkeypatch.setattr(sohn_tables, "make_variation", lambda *args, **kwargs: data)
-    monkeypatch.setattr(gated_stack, "LAYERS", [ConvRBM(3, pool_size=7, n_iter=1)])
+    monkeypatch.setattr(gated_stack, "FILTERS", (2, 3))
     for settings in (sohn_tables.ON_NOISE, sohn_tables.ON_PHOTOGRAPHS):
         for kind, full in settings.items():
             size = (8, 8) if kind == "pmRBM" else 20

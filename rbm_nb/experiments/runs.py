@@ -6,7 +6,7 @@
 __all__ = ['Record', 'CHECKPOINT_SECONDS', 'M', 'hardware', 'write_record', 'read_record', 'table', 'Run', 'settings',
            'training_notes']
 
-# %% ../../nbs/95_runs.ipynb #62ee858d
+# %% ../../nbs/95_runs.ipynb #e05dab85
 import io
 import json
 import platform
@@ -24,6 +24,7 @@ from threadpoolctl import threadpool_info
 from ..cpu.kernels import thread_count
 from ..estimator import Model
 from ..files import write_atomically
+from ..pmrbm import thawed
 from ..saving import load, save
 
 # %% ../../nbs/95_runs.ipynb #b6c37283
@@ -58,7 +59,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     cells.insert(1, ["-" * width for width in widths])
     return "\n".join("| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in cells)
 
-# %% ../../nbs/95_runs.ipynb #2da37559
+# %% ../../nbs/95_runs.ipynb #0756b858
 CHECKPOINT_SECONDS = 10
 M = TypeVar("M", bound=Model)
 
@@ -139,7 +140,7 @@ def _essence(x: Any) -> Any:
         return (
             type(x).__name__,
             repr(settings(x)),
-            _essence(getattr(start, "estimator", start)),
+            _essence(thawed(start)),
             weights,
         )
     return [_essence(item) for item in x] if isinstance(x, tuple | list) else joblib.hash(x)

@@ -6,7 +6,7 @@
 __all__ = ['ON_NOISE', 'ON_PHOTOGRAPHS', 'AS_PUBLISHED', 'PAPER', 'RAW', 'GATED', 'predicted_error', 'selected_error', 'compare',
            'variation', 'side_by_side']
 
-# %% ../../nbs/52_sohn_tables.ipynb #bee94a94
+# %% ../../nbs/52_sohn_tables.ipynb #0a3de888
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ from ..data.amat import load_original
 from ..data.variations import VARIATIONS, Split, make_variation
 from ..deep import DeepPMRBM
 from ..discriminative import DiscriminativeRBM
-from .gated_stack import stack_error
+from .gated_stack import View, stack_error
 from .runs import Record, Run, table, training_notes
 from .scoring import linear_svm_error, own_error, with_error_bar
 from ..implicit_mixture import ImplicitMixtureRBM
@@ -28,7 +28,7 @@ from ..rbm import RBM
 from ..selection import RBMFS
 from ..supervised import SupervisedPMRBM
 
-# %% ../../nbs/52_sohn_tables.ipynb #09b01021
+# %% ../../nbs/52_sohn_tables.ipynb #ba0f0404
 ON_NOISE: dict[str, dict[str, Any]] = {
     "RBM": {"n_components": 1200, "n_iter": 50, "weight_decay": 1e-3, "sparsity_target": 0.02},
     "imRBM": {
@@ -48,27 +48,30 @@ ON_NOISE: dict[str, dict[str, Any]] = {
     "pmRBM": {"n_components": (500, 500), "n_iter": 20, "cd_steps": 5, "head_start": 2.0},
     "DN-1": {"n_iter": 16, "pace": 0.05},
 }
-_SLOWLY_SPARSE = {"sparsity_target": 0.05, "sparsity_cost": 0.1}
 ON_PHOTOGRAPHS: dict[str, dict[str, Any]] = {
     "RBM": {
         "n_components": 1200,
         "n_iter": 140,
         "learning_rate": 1.5,
         "weight_decay": 1.2e-4,
-        **_SLOWLY_SPARSE,
+        "sparsity_target": 0.05,
+        "sparsity_cost": 0.1,
     },
     "imRBM": {
         "n_components": 1200,
         "n_iter": 80,
-        "temperature": 100,
-        "learning_rate": 3,
+        "temperature": 30,
+        "learning_rate": 2,
         "weight_decay": 7e-5,
-        **_SLOWLY_SPARSE,
+        "sparsity_target": 0.1,
+        "sparsity_cost": 0.1,
     },
     "discRBM": {
-        "n_iter": 80,
-        "generative_weight": 0.5,
+        "n_components": 1000,
+        "n_iter": 60,
+        "generative_weight": 1.5,
         "learning_rate": 3,
+        "weight_decay": 1.5e-4,
         "sparsity_target": 0.05,
         "sparsity_cost": 0.05,
     },
@@ -88,7 +91,7 @@ ON_PHOTOGRAPHS: dict[str, dict[str, Any]] = {
 }
 AS_PUBLISHED = {"head_start": 0, "other_sparsity_target": 0.15, "sample_switches": True}
 
-# %% ../../nbs/52_sohn_tables.ipynb #ad6846e6
+# %% ../../nbs/52_sohn_tables.ipynb #a9029bb1
 PAPER = {  # in the order of VARIATIONS
     "RBM": (9.80, 16.15, 51.05, 52.21),
     "imRBM": (9.94, 15.96, 52.16, 50.10),
@@ -138,8 +141,9 @@ def compare(run: Run, data: Split, noise: bool, seed: int, verbose: bool) -> dic
 
     for name, unroll in [("pmRBM + DN-1", False), ("pmRBM + DN-1, unrolled", True)]:
         add(name, DeepPMRBM(pretrain=FrozenEstimator(pmrbm), unroll=unroll), "DN-1")
-    rows[RAW] = run.cell(stack_error, [None], data, seed)
-    rows[GATED] = run.cell(stack_error, [supervised] if noise else [supervised, None], data, seed)
+    raw: list[View] = [(None, 5)] if noise else [(None, 5), (None, 3)]
+    rows[RAW] = run.cell(stack_error, raw, data, seed)
+    rows[GATED] = run.cell(stack_error, [(supervised, 5), *([] if noise else raw)], data, seed)
     return rows
 
 
