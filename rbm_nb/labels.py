@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from .backend import Array, DeviceArray, Phase, Unit
 from .layers import Layer, Workspace
 
-# %% ../nbs/32_labels.ipynb #3c101538
+# %% ../nbs/32_labels.ipynb #e922c164
 class LabelUnit(Layer):
     """The weights `U` and the bias `d`, as a layer that has no hidden bias of its own."""
 
@@ -54,6 +54,16 @@ class LabelledLayer(Layer):
     def pairs(self) -> DeviceArray:
         """The batch's mean of `y' h`, exactly, as of the last `average`."""
         return self.buffer("pairs", self.label.W.shape)
+
+    def push_label_error(self, v: DeviceArray, weight: float = 1.0) -> DeviceArray:
+        """Push log P(y | v)'s gradient onto U and d, and return its slope at the hiddens' input."""
+        x = self.input(v)
+        error = self.label.posterior(x, "data")
+        self.backend.add(self.label.posterior(x, "belief"), error, -1)
+        slope = self.average(x, error, "slope")
+        self.label.push(Phase(error, slope), c=weight)
+        self.backend.add(self.pairs, self.label.gradient.W, weight)
+        return slope
 
     def hidden(self, v: DeviceArray, name: str, draw: DeviceArray | None = None) -> DeviceArray:
         """P(h = 1 | v); or, with a `draw`, P(h = 1 | v, y) for a sampled label."""

@@ -17,7 +17,7 @@ from .layers import Layer, Statistics, Workspace
 from .pmrbm import PMRBM
 from .training import Chain
 
-# %% ../nbs/33_supervised.ipynb #ad2889df
+# %% ../nbs/33_supervised.ipynb #e32244db
 LABEL_PACE = 4.0  # U starts at 0, beside weights that are already trained
 
 
@@ -30,6 +30,11 @@ class SupervisedPMRBM(Classifier, WithLabelUnit, PMRBM):
     def _first_label_weights(self, K: int, seed: int) -> Array:
         return np.zeros((len(self.classes_), K))
 
+    def _targets(self, y: Any, n_rows: int, reset: bool, classes: Any = None) -> Array:
+        codes = super()._targets(y, n_rows, reset, classes)
+        self._labelled_share = float(np.mean(codes > 0))
+        return codes
+
     def _ranking_labels(self, y: Any, n_rows: int) -> Array | None:
         return np.where(y[:, 0] > 0, y[:, 0], np.nan) if len(np.unique(y[y > 0])) > 1 else None
 
@@ -40,7 +45,13 @@ class SupervisedPMRBM(Classifier, WithLabelUnit, PMRBM):
 
     def _phases(self, layers: list[Any], v: DeviceArray, chain: Chain) -> list[Statistics]:
         groups, label = super()._phases(layers, v, chain), layers[0].label_phases
-        return [*groups, (label["data"], label["model"])]
+        if (share := self._labelled_share) == 1:
+            return [*groups, (label["data"], label["model"])]
+        for name, weight in [("data", share), ("model", -share)]:
+            layers[-1].push(label[name], W=weight, c=weight)
+        weight = (1 - share) / max(share, 0.05)  # the floor keeps a rare label from jolting U
+        layers[0].push_label_error(groups[0][0].v, weight)
+        return [*groups, (label["data"], None)]
 
     def _probabilities(self, layers: list[Any], v: DeviceArray) -> Array:
         return self._mixture(layers).posterior(v, lambda gates: layers[0].belief(gates.gated[0]))[0]
