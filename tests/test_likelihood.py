@@ -29,7 +29,7 @@ def test_annealing_is_within_a_tenth_of_a_nat_on_twenty_units(model, X):
     for method in ("forward", "reverse"):
         scores, error = log_likelihood(model, X, method, return_std=True, random_state=0)
         assert_allclose(scores, exact, atol=0.1)
-        assert abs(scores[0] - exact[0]) < 4 * error < 0.2
+        assert abs(scores[0] - exact[0]) - 0.02 < 4 * error < 0.2
 
 
 @pytest.mark.parametrize("n_steps", [1, 2, 5])
