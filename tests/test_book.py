@@ -9,8 +9,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 ROOT = Path(__file__).parent.parent
 NOTEBOOKS = sorted((ROOT / "nbs").glob("*.ipynb"))
 
@@ -25,9 +23,10 @@ def nbdev(command, *arguments, folder=ROOT):
     return done.stdout
 
 
-@pytest.mark.parametrize("notebook", NOTEBOOKS, ids=lambda path: path.stem)
-def test_notebook_runs(notebook):
-    assert "Success" in nbdev("test", notebook)
+def test_every_notebook_runs(monkeypatch):
+    for name in ("NUMBA_NUM_THREADS", "OPENBLAS_NUM_THREADS"):  # a notebook to a core is quickest
+        monkeypatch.setenv(name, "1")
+    assert "Success" in nbdev("test", "--n-workers", "2")
 
 
 def test_the_package_is_the_export_of_the_notebooks(tmp_path):
