@@ -4,9 +4,9 @@
 
 # %% auto #0
 __all__ = ['AUTO', 'NONE', 'FLAG', 'POSITIVE', 'FRACTION', 'NOT_NEGATIVE', 'Requirement', 'whole', 'number', 'one_of', 'either',
-           'chunks', 'check_values', 'dense', 'some_rows', 'column_means', 'column_scales']
+           'new_seed', 'chunks', 'check_values', 'dense', 'some_rows', 'column_means', 'column_scales']
 
-# %% ../nbs/63_checks.ipynb #92f67105
+# %% ../nbs/63_checks.ipynb #3b6ccece
 import math
 from collections.abc import Callable, Iterator
 from numbers import Integral, Real
@@ -14,10 +14,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from sklearn.utils import check_random_state
 
 from .backend import Array, Unit
 
-# %% ../nbs/63_checks.ipynb #b88d3d4d
+# %% ../nbs/63_checks.ipynb #515e96e0
 class Requirement(NamedTuple):
     holds: Callable[[Any], bool]
     words: str
@@ -46,6 +47,11 @@ def either(first: Requirement, second: Requirement) -> Requirement:
     return Requirement(
         lambda x: first.holds(x) or second.holds(x), f"{first.words}, or {second.words}"
     )
+
+
+def new_seed(random_state: Any) -> int:
+    """A seed for the kernels, from a `random_state` as scikit-learn takes it."""
+    return int(check_random_state(random_state).randint(2**31 - 1))
 
 
 AUTO = one_of("auto")

@@ -90,7 +90,7 @@ class Classifier(ClassifierMixin, Model):
             codes[given, 0] = 1 + np.searchsorted(self.classes_, labels)
         return codes
 
-# %% ../nbs/68_classifier.ipynb #c06aa93e
+# %% ../nbs/68_classifier.ipynb #3763ded9
 class WithLabelUnit(Model):
     """Adds `label_weights_` (U) and `intercept_label_` (d) to the model that follows it."""
 
@@ -99,6 +99,10 @@ class WithLabelUnit(Model):
 
     def _first_label_weights(self, K: int, seed: int) -> Array:
         raise NotImplementedError
+
+    def _belief(self, layers: list[Any], v: DeviceArray) -> DeviceArray:
+        """The label unit's posterior, when the first group sees `v`."""
+        return layers[0].belief(v)
 
     def _begin(self, weights: list[Weights], seed: int, **others: Any) -> None:
         U = self._first_label_weights(len(weights[0][1]), seed)

@@ -5,20 +5,19 @@
 # %% auto #0
 __all__ = ['Head', 'DeepPMRBM']
 
-# %% ../nbs/42_deep.ipynb #44a127bb
+# %% ../nbs/42_deep.ipynb #9c798ba9
 import math
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import clone
 
 from . import checks
 from .backend import Array, DeviceArray, Phase, Unit
 from .classifier import Classifier
 from .estimator import SETTINGS, Weights
 from .layers import Layer, Statistics, Workspace
-from .pmrbm import PMRBM, GatedModel, thawed
+from .pmrbm import PMRBM, GatedModel, check_same_features, seeded_copy, thawed
 from .training import Chain
 from .unrolling import push_hiddens, push_sweeps
 
@@ -71,7 +70,7 @@ class Head:
                 self.backend.multiply(self.on, slope)
         return slope, [(Phase(self.h, g), None), (Phase(g, p), None)]
 
-# %% ../nbs/42_deep.ipynb #2c10015d
+# %% ../nbs/42_deep.ipynb #d0c17ae8
 _SHARED = "learning_rate batch_size n_iter momentum weight_decay anneal warm_start device verbose"
 
 
@@ -129,15 +128,10 @@ class DeepPMRBM(Classifier, GatedModel):
 
     def _start(self, X: Any, y: Any) -> None:
         seed = self._new_seed()
-        base = clone(self.pretrain or PMRBM(device=self.device, verbose=self.verbose))
-        if isinstance(base, PMRBM) and base.random_state is None:
-            base.set_params(random_state=seed)
+        base = seeded_copy(self.pretrain or PMRBM(device=self.device, verbose=self.verbose), seed)
         codes = y[:, 0].astype(int) - 1
         base.fit(X, codes if isinstance(base, Classifier) or codes.min() >= 0 else None)
-        if base.n_features_in_ != X.shape[1]:
-            raise ValueError(
-                f"pretrain was fitted on {base.n_features_in_} features, but X has {X.shape[1]}."
-            )
+        check_same_features(base, X)
         groups = GatedModel._weights(base)
         sizes = [len(groups[0][1]), self.n_components, len(self.classes_)]
         rng, head = np.random.default_rng(seed), []

@@ -17,7 +17,7 @@ from .layers import Statistics
 from .rbm import DenseModel, rbm_phases
 from .training import Chain
 
-# %% ../nbs/34_discriminative.ipynb #92fec98e
+# %% ../nbs/34_discriminative.ipynb #ffc565db
 class DiscriminativeRBM(Classifier, WithLabelUnit, DenseModel):
     """An RBM with a label unit, trained on log P(y | v) + `generative_weight` * log P(v, y).
 
@@ -70,4 +70,4 @@ class DiscriminativeRBM(Classifier, WithLabelUnit, DenseModel):
         return [(pixels[0], None), (labels[0], None)]
 
     def _probabilities(self, layers: list[Any], v: DeviceArray) -> DeviceArray:
-        return layers[0].belief(v)
+        return self._belief(layers, v)

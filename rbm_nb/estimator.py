@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Weights', 'SETTINGS', 'FittedModel', 'Model']
 
-# %% ../nbs/64_estimator.ipynb #58031061
+# %% ../nbs/64_estimator.ipynb #75123fc5
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -15,7 +15,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import check_array, check_random_state
+from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 from tqdm import tqdm
 
@@ -178,7 +178,7 @@ class FittedModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
 
-# %% ../nbs/64_estimator.ipynb #4463e98e
+# %% ../nbs/64_estimator.ipynb #b3a18460
 class Model(FittedModel):
     """A model that the shared loop can train."""
 
@@ -295,7 +295,7 @@ class Model(FittedModel):
         return X_val
 
     def _new_seed(self) -> int:
-        return int(check_random_state(self.random_state).randint(2**31 - 1))
+        return checks.new_seed(self.random_state)
 
     def _begin(self, weights: list[Weights], seed: int, **others: Any) -> None:
         """Make this an untrained but usable model with these weights."""

@@ -23,11 +23,7 @@ def component_mask(K: int, C: int) -> Array:
     """`U` for `C` components with equal shares of `K` units: 0 for its own, and -1000 elsewhere."""
     return np.where(np.arange(K) * C // K == np.arange(C)[:, None], 0.0, -1000.0)
 
-# %% ../nbs/35_mixture.ipynb #1343b01e
-def _belief(layers: list[Any], v: DeviceArray) -> DeviceArray:
-    return layers[0].belief(v)
-
-
+# %% ../nbs/35_mixture.ipynb #142b4204
 class ImplicitMixtureRBM(WithLabelUnit, DenseModel):
     """`n_mixtures` RBMs that share `n_components` hidden units equally, and compete for each row.
 
@@ -70,7 +66,7 @@ class ImplicitMixtureRBM(WithLabelUnit, DenseModel):
 
     def responsibilities(self, X: Any) -> Array:
         """The probability that each component explains each row: shape (n, n_mixtures)."""
-        return self._map(self._checked(X), _belief)
+        return self._map(self._checked(X), self._belief)
 
     def _first_label_weights(self, K: int, seed: int) -> Array:
         return component_mask(K, self.n_mixtures)

@@ -5,13 +5,12 @@
 # %% auto #0
 __all__ = ['SMALL', 'LARGEST', 'exact_log_partition', 'anneal', 'Estimate', 'annealed_log_partition', 'log_likelihood']
 
-# %% ../nbs/12_likelihood.ipynb #7366ca4b
+# %% ../nbs/12_likelihood.ipynb #1fc1bcb8
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp
-from sklearn.utils import check_random_state
 
 from . import checks
 from .backend import Array, DeviceArray
@@ -87,7 +86,7 @@ def annealed_log_partition(
     log_w = anneal(ladder, rbm._loader(work, starts)(rows), np.r_[1.0, betas[::-1]])
     return Estimate(float(log_Z0 - log_w.mean()), float(log_w.std(ddof=1) / math.sqrt(n_chains)))
 
-# %% ../nbs/12_likelihood.ipynb #db7ad943
+# %% ../nbs/12_likelihood.ipynb #11fbb5ae
 def log_likelihood(
     rbm: RBM,
     X: Any,
@@ -115,7 +114,7 @@ def log_likelihood(
     if method == "exact" or (method == "auto" and _listed_units(rbm) <= SMALL):
         log_Z = Estimate(exact_log_partition(rbm), 0.0)
     else:
-        seed = int(check_random_state(random_state).randint(2**31 - 1))
+        seed = checks.new_seed(random_state)
         starts = rows if method == "reverse" else None
         log_Z = annealed_log_partition(rbm, starts, n_chains, n_steps, seed)
     stretch = 0 if rbm.scale_ is None else np.log(rbm.scale_).sum()

@@ -5,12 +5,11 @@
 # %% auto #0
 __all__ = ['RBMFS']
 
-# %% ../nbs/36_selection.ipynb #c373ba69
+# %% ../nbs/36_selection.ipynb #ce44009a
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from . import checks
@@ -19,7 +18,7 @@ from .estimator import Weights
 from .pmrbm import PRETRAIN, pretrainer, ranking_labels, t_scores, thawed
 from .rbm import RBM
 
-# %% ../nbs/36_selection.ipynb #501e7bf3
+# %% ../nbs/36_selection.ipynb #9a497a8b
 class RBMFS(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """The `n_components` units of an RBM that best tell the classes apart.
 
@@ -47,7 +46,7 @@ class RBMFS(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         PRETRAIN.check("pretrain", self.pretrain)
         if y is None:
             raise ValueError("RBMFS requires y to be passed, but the target y is None.")
-        seed = int(check_random_state(self.random_state).randint(2**31 - 1))
+        seed = checks.new_seed(self.random_state)
         shared = {"device": self.device, "verbose": self.verbose}
         rbm = pretrainer(
             self.pretrain, self.n_components, self.n_components * 12 // 5, seed, shared

@@ -17,7 +17,7 @@ from .layers import Layer, Statistics, Workspace
 from .pmrbm import PMRBM
 from .training import Chain
 
-# %% ../nbs/33_supervised.ipynb #e32244db
+# %% ../nbs/33_supervised.ipynb #fcefaf6c
 LABEL_PACE = 4.0  # U starts at 0, beside weights that are already trained
 
 
@@ -54,4 +54,6 @@ class SupervisedPMRBM(Classifier, WithLabelUnit, PMRBM):
         return [*groups, (label["data"], None)]
 
     def _probabilities(self, layers: list[Any], v: DeviceArray) -> Array:
-        return self._mixture(layers).posterior(v, lambda gates: layers[0].belief(gates.gated[0]))[0]
+        return self._mixture(layers).posterior(
+            v, lambda gates: self._belief(layers, gates.gated[0])
+        )[0]
