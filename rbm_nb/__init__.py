@@ -4,14 +4,18 @@
 
 # %% auto #0
 __all__ = ['RBM', 'PMRBM', 'SupervisedPMRBM', 'DeepPMRBM', 'DiscriminativeRBM', 'ImplicitMixtureRBM', 'RBMFS', 'ConvRBM',
-           'ConvStack', 'log_likelihood', 'save', 'load', 'DivergenceError']
+           'ConvPMRBM', 'ConvStack', 'PedestrianDetector', 'ObjectLocalizer', 'log_likelihood', 'save', 'load',
+           'DivergenceError']
 
-# %% ../nbs/04_api.ipynb #63914213
+# %% ../nbs/04_api.ipynb #cf991c40
+from .conv_pmrbm import ConvPMRBM
 from .conv_rbm import ConvRBM
 from .deep import DeepPMRBM
+from .detector import PedestrianDetector
 from .discriminative import DiscriminativeRBM
 from .implicit_mixture import ImplicitMixtureRBM
 from .likelihood import log_likelihood
+from .localizer import ObjectLocalizer
 from .pmrbm import PMRBM
 from .rbm import RBM
 from .saving import load, save
@@ -29,7 +33,10 @@ _all_ = [
     "ImplicitMixtureRBM",
     "RBMFS",
     "ConvRBM",
+    "ConvPMRBM",
     "ConvStack",
+    "PedestrianDetector",
+    "ObjectLocalizer",
     "log_likelihood",
     "save",
     "load",

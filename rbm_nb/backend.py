@@ -69,7 +69,7 @@ class FilterRule(NamedTuple):
     power_target: float = 0.004
     peak_target: float = 0.7
 
-# %% ../nbs/70_backend.ipynb #1a6e70be
+# %% ../nbs/70_backend.ipynb #52dfb0f0
 class Backend(Protocol):
     """What a device must supply."""
 
@@ -119,12 +119,14 @@ class Backend(Protocol):
         gated: DeviceArray,
         stream: Stream | None = None,
         scales: tuple[float, ...] = (),
+        shared: bool = False,
     ) -> None:
         """`z = softmax(v * fields)` over the first axis, and `gated = z * v`.
 
         With a stream, `z` is a one-hot sample from that softmax. With `scales`, the units are
         Gaussian: `u = v / scales`, `z = softmax(u * (fields - u / 2) - log(scales))` and
-        `gated = z * u`.
+        `gated = z * u`. If `shared`, the units along the last axis add up their votes, and have one
+        switch and one draw between them.
         """
 
     def blend(self, z: DeviceArray, fields: DeviceArray, out: DeviceArray) -> None:

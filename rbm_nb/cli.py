@@ -5,22 +5,31 @@
 # %% auto #0
 __all__ = ['Report', 'EXPERIMENTS', 'BENCHMARKS', 'main']
 
-# %% ../nbs/99_cli.ipynb #2fa88c09
+# %% ../nbs/99_cli.ipynb #20e322c9
 import argparse
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
+from sklearn.utils.validation import check_is_fitted
+
+from .box_report import report_boxes
 from .data.variations import VARIATIONS
-from .experiments import cluttered, mnist_stack, speed, speed_convolution
+from .detector import THRESHOLD, PedestrianDetector, check_search
+from .experiments import cluttered, mnist_stack, opencv, pedestrians, speed, speed_convolution
+from .experiments.caltech_boxes import box_table, caltech_boxes
+from .experiments.caltech_classes import caltech_classes, class_table
 from .experiments.mnist_likelihood import likelihood_table, mnist_likelihood
 from .experiments.runs import Record, Run
 from .experiments.scoring import error_table
 from .experiments.sohn_tables import variation
+from .localizer import ObjectLocalizer
+from .saving import load
 
-# %% ../nbs/99_cli.ipynb #2bb99422
+# %% ../nbs/99_cli.ipynb #4793fd48
 Report = Callable[[Record], str]
 EXPERIMENTS: dict[str, tuple[Callable[..., Record], Report]] = {
     **{name: (partial(variation, name), error_table) for name in VARIATIONS},
@@ -31,11 +40,16 @@ EXPERIMENTS: dict[str, tuple[Callable[..., Record], Report]] = {
     "mnist-likelihood": (mnist_likelihood, likelihood_table),
     "mnist": (mnist_stack.mnist, mnist_stack.label_table),
     "mnist-large": (mnist_stack.mnist_large, mnist_stack.label_table),
+    "pedestrians": (pedestrians.pedestrians, pedestrians.miss_table),
+    "caltech-boxes": (caltech_boxes, box_table),
+    "caltech-classes": (caltech_classes, class_table),
 }
 BENCHMARKS: dict[str, tuple[Callable[[], Record], Report]] = {
     "dense": (speed.bench_dense, speed.dense_report),
     "convolution": (speed_convolution.bench_convolution, speed_convolution.convolution_report),
+    "detection": (opencv.bench_detection, opencv.detection_report),
 }
+_PEERS = {"convolution": ["torch", "learnergy"], "detection": ["cv2", "skimage"]}
 
 
 def _experiment(options: argparse.Namespace) -> None:
@@ -54,14 +68,41 @@ def _experiment(options: argparse.Namespace) -> None:
 
 def _bench(options: argparse.Namespace) -> None:
     names = [options.part] if options.part else list(BENCHMARKS)
-    if not options.part and not (find_spec("torch") and find_spec("learnergy")):
-        print('Leaving out the convolution benchmark, which needs: pip install ".[bench]"\n')
-        names.remove("convolution")
     for name in names:
+        if not options.part and not all(map(find_spec, _PEERS.get(name, []))):
+            print(f'Leaving out the {name} benchmark, which needs: pip install ".[bench]"\n')
+            continue
         print(f"Timing {name}. This takes a few minutes; keep the machine idle.\n", flush=True)
         measure, report = BENCHMARKS[name]
         record = Run(f"speed-{name}", options.out).finish(**measure())
         print(f"{report(record)}\n\nWrote {options.out / record['name']}.json\n")
+
+
+def _model(kind: Any, file: Path | None) -> Any:
+    model = kind.pretrained() if file is None else load(file)
+    if not isinstance(model, kind):
+        raise ValueError(f"{file} holds a {type(model).__name__}, not a {kind.__name__}.")
+    check_is_fitted(model)
+    return model.set_params(verbose=0)
+
+
+def _detect(options: argparse.Namespace) -> int:
+    search = {name: getattr(options, name) for name in ("threshold", "min_height", "scale_step")}
+    check_search(**search)
+    detector = _model(PedestrianDetector, options.model)
+
+    def find(file: Path) -> Record:
+        boxes, scores = detector.detect(file, return_scores=True, **search)
+        return {"boxes": boxes.tolist(), "scores": scores.astype(float).round(3).tolist()}
+
+    return report_boxes(find, options.images, options.draw)
+
+
+def _localize(options: argparse.Namespace) -> int:
+    localizer = _model(ObjectLocalizer, options.model)
+    return report_boxes(
+        lambda file: {"boxes": localizer.predict([file]).tolist()}, options.images, options.draw
+    )
 
 
 def _seed(text: str) -> int:
@@ -83,6 +124,17 @@ def _parser() -> argparse.ArgumentParser:
     for command in (demo, reproduce):
         command.add_argument("--seed", type=_seed, default=0, help="for data and models (0)")
         command.add_argument("--quiet", action="store_true", help="no progress bars")
+    detect = commands.add_parser("detect", help="find people in photographs")
+    localize = commands.add_parser("localize", help="put a box around the main object")
+    for command in (detect, localize):
+        command.add_argument("images", nargs="+", metavar="IMAGE", help="a file, or a folder")
+        command.add_argument("--draw", type=Path, metavar="FOLDER", help="write pictures there")
+        command.add_argument("--model", type=Path, metavar="FILE", help="a saved model of your own")
+    detect.add_argument(
+        "--threshold", type=float, default=THRESHOLD, help="lower to miss fewer (%(default)s)"
+    )
+    detect.add_argument("--min-height", type=float, default=96, help="of a person, in pixels (96)")
+    detect.add_argument("--scale-step", type=float, default=1.1, help="between sizes tried (1.1)")
     return parser
 
 
@@ -90,7 +142,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
     options = _parser().parse_args(arguments)
     try:
-        (_bench if options.command == "bench" else _experiment)(options)
+        commands: dict[str, Callable[..., int | None]] = {
+            "bench": _bench,
+            "detect": _detect,
+            "localize": _localize,
+        }
+        return commands.get(options.command, _experiment)(options) or 0
     except (OSError, ValueError, ImportError) as error:
         print(f"rbm-nb: {error}", file=sys.stderr)
         return 1
@@ -98,4 +155,3 @@ def main(arguments: Sequence[str] | None = None) -> int:
         resume = " Run the same command to resume." * (options.command == "reproduce")
         print(f"\nrbm-nb: stopped.{resume}", file=sys.stderr)
         return 130
-    return 0

@@ -9,12 +9,13 @@ __all__ = ['ConvLayer']
 from .backend import DeviceArray, FilterRule, Parameters, Phase, Rule
 from .layers import Layer
 
-# %% ../nbs/20_convolution.ipynb #82301f67
+# %% ../nbs/20_convolution.ipynb #896f579a
 class ConvLayer(Layer):
     """Maps of hidden units that share their filters. Its weights are W, b, c and the gains."""
 
     border: DeviceArray | None = None  # images whose borders `visible` holds; None samples them
     block = 1  # the side of the blocks whose units compete
+    learns = True
     filter_rule: FilterRule
 
     def hidden_shape(self, v_shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -42,12 +43,13 @@ class ConvLayer(Layer):
         self.backend.activate(out, self.b, "bernoulli")
         return out
 
+    def field(self, h: DeviceArray, out: DeviceArray) -> None:
+        self.backend.convolve(self._padded(h), self.W, self.arrays[3], out)
+        self.backend.activate(out, self.c, "gaussian")
+
     def visible(self, h: DeviceArray, draw: DeviceArray | None = None) -> DeviceArray:
         if self.border is None:
-            (n, H, W, K), (fh, fw) = h.shape, self.W.shape[:2]
-            padded = self.buffer("padded", (n, H + 2 * fh - 2, W + 2 * fw - 2, K))
-            self.backend.paste(h, padded)
-            return self._interior(padded, draw)
+            return self._interior(self._padded(h), draw)
         inner_draw = None if draw is None else self.buffer("draw", self._interior_shape(h))
         inner, v = self._interior(h, inner_draw), self.buffer("visible", self.border.shape)
         for part, whole in [(inner, v), (inner_draw, draw)][: 1 + (draw is not None)]:
@@ -58,9 +60,16 @@ class ConvLayer(Layer):
     def learn(self, data: Phase, model: Phase | None, rule: Rule) -> None:
         assert model is not None, "filters learn from two phases"
         W, b, c, gain, *memory = self.arrays
-        self.backend.learn_filters(
-            Parameters(W, b, c, *memory), gain, data, model, rule, self.filter_rule
-        )
+        if self.learns:
+            parameters = Parameters(W, b, c, *memory)
+            self.backend.learn_filters(parameters, gain, data, model, rule, self.filter_rule)
+
+    def _padded(self, h: DeviceArray) -> DeviceArray:
+        """`h` inside enough zeros to put every pixel in a full set of windows."""
+        (n, H, W, K), (fh, fw) = h.shape, self.W.shape[:2]
+        padded = self.buffer("padded", (n, H + 2 * fh - 2, W + 2 * fw - 2, K))
+        self.backend.paste(h, padded)
+        return padded
 
     def _interior_shape(self, h: DeviceArray) -> tuple[int, ...]:
         return *self.hidden_shape(h.shape)[:3], self.W.shape[2]

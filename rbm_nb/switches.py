@@ -13,7 +13,7 @@ from .backend import Array, DeviceArray, Phase
 from .layers import Layer
 from .training import Chain
 
-# %% ../nbs/30_switches.ipynb #b23a7c99
+# %% ../nbs/30_switches.ipynb #686a0a2e
 class Gates:
     """Eqs. 2 to 4 for one batch. `gated[r]` is group r's input, and `h[r]` its hidden means."""
 
@@ -22,7 +22,7 @@ class Gates:
     def __init__(
         self, mixture: "Mixture", name: str, shape: tuple[int, ...], keep: bool = False
     ) -> None:
-        layers, self.scales = mixture.layers, mixture.scales
+        layers, self.scales, self.shared = mixture.layers, mixture.scales, mixture.shared
         self.layers, self.name, self.work = layers, name, mixture.work
         self.backend, self.shape = self.work.backend, shape
         self.z, self.gated, self.fields = (
@@ -45,7 +45,7 @@ class Gates:
     def update_switches(self, v: DeviceArray, sample: bool) -> None:
         """Eq. 4."""
         stream = self.work.stream if sample else None
-        self.backend.gate(v, self.fields, self.z, self.gated, stream, self.scales)
+        self.backend.gate(v, self.fields, self.z, self.gated, stream, self.scales, self.shared)
 
     def update_visibles(self, mean: DeviceArray, draw: DeviceArray | None = None) -> None:
         """Eq. 3."""
@@ -58,11 +58,13 @@ class Gates:
         self.update_switches(v, sample=gibbs)
         self.update_hiddens(self.gated, sample=gibbs or sample)
 
-# %% ../nbs/30_switches.ipynb #437d67f5
+# %% ../nbs/30_switches.ipynb #a48cab44
 class Mixture:
     """Inference and the two phases of learning, for groups of hidden units behind switches."""
 
     gates = Gates
+    even = False
+    shared = False  # whether the channels of an image's pixel have one switch between them
 
     def __init__(
         self, layers: list[Layer], sweeps: int, gibbs: bool, scales: tuple[float, ...] = ()
@@ -71,9 +73,12 @@ class Mixture:
         self.layers, self.sweeps, self.gibbs, self.work = layers, sweeps, gibbs, layers[0].work
 
     def start(self, v: DeviceArray) -> Gates:
-        """The hiddens when every pixel is the first group's."""
-        gates, nothing = self.gates(self, "data", v.shape), self.work.nothing(v.shape)
-        gates.update_hiddens([v] + [nothing] * (len(self.layers) - 1), sample=self.gibbs)
+        """The hiddens when every pixel is the first group's, or if `even`, every group's."""
+        gates, rest = (
+            self.gates(self, "data", v.shape),
+            v if self.even else self.work.nothing(v.shape),
+        )
+        gates.update_hiddens([v] + [rest] * (len(self.layers) - 1), sample=self.gibbs)
         return gates
 
     def infer(self, v: DeviceArray, sample: bool = False) -> Gates:

@@ -79,12 +79,14 @@ class ReferenceBackend:
             u, w = uniforms(stream, 2 * x.size).reshape(-1, 2).T
             draw.values[:] = x + (np.sqrt(-2 * np.log(u)) * np.cos(2 * np.pi * w)).reshape(x.shape)
 
-    def gate(self, v, fields, z, gated, stream=None, scales=()):
+    def gate(self, v, fields, z, gated, stream=None, scales=(), shared=False):
         u, s = v.values, np.reshape(scales, (-1, 1, 1))
         u = u / s if scales else u
-        p = softmax(u * fields.values - (u**2 / 2 + np.log(s) if scales else 0), axis=0)
+        votes = u * fields.values - (u**2 / 2 + np.log(s) if scales else 0)
+        p = softmax(votes.sum(axis=-1, keepdims=True) if shared else votes, axis=0)
         if stream is not None:
-            chosen = (uniforms(stream, p[0].size).reshape(v.shape) >= p.cumsum(axis=0)).sum(axis=0)
+            draws = uniforms(stream, v.values.size).reshape(v.shape)[..., : p.shape[-1]]
+            chosen = (draws >= p.cumsum(axis=0)).sum(axis=0)
             p = np.array([chosen == group for group in range(len(p))])
         z.values[:], gated.values[:] = p, p * u
 

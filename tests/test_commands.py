@@ -3,11 +3,11 @@ import pooch
 import pytest
 from PIL import Image
 
-from rbm_nb import RBM, DeepPMRBM
+from rbm_nb import RBM, DeepPMRBM, checkpoints
 from rbm_nb.cli import main
 from rbm_nb.data.mnist import small_mnist
 from rbm_nb.data.variations import VARIATIONS, Split, add_clutter
-from rbm_nb.experiments import gated_stack, mnist_likelihood, mnist_stack, runs, sohn_tables, speed
+from rbm_nb.experiments import gated_stack, mnist_likelihood, mnist_stack, sohn_tables, speed
 from rbm_nb.experiments.runs import Run, read_record
 from rbm_nb.layers import Layer
 
@@ -93,7 +93,7 @@ def test_an_interrupted_run_goes_on_from_its_checkpoint(tmp_path, X, monkeypatch
             raise KeyboardInterrupt
 
     monkeypatch.setattr(Layer, "learn", counted)
-    monkeypatch.setattr(runs, "CHECKPOINT_SECONDS", -1)
+    monkeypatch.setattr(checkpoints, "CHECKPOINT_SECONDS", -1)
     with pytest.raises(KeyboardInterrupt):
         Run("run", tmp_path).fit(RBM(**model), X)
     resumed = Run("run", tmp_path).fit(RBM(**model), X)

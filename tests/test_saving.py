@@ -54,6 +54,19 @@ def test_released_files_still_open_and_train(file):
         assert_allclose(model.transform(expected["X"]), expected["next"], atol=1e-4)
 
 
+@pytest.mark.parametrize("name", ["pedestriandetector", "objectlocalizer"])
+def test_released_pipelines_still_give_the_same_boxes(name):
+    model = load(FIXTURES / f"pipeline-format-1-{name}.safetensors")
+    expected = np.load(FIXTURES / f"pipeline-format-1-{name}.npz")
+    if name == "objectlocalizer":
+        assert_allclose(model.switch_map(expected["image"]), expected["switches"], atol=1e-3)
+        assert_allclose(model.predict([expected["image"]]), expected["boxes"], atol=1)
+    else:
+        boxes, scores = model.detect(expected["image"], threshold=0, return_scores=True)
+        assert_array_equal(boxes, expected["boxes"])
+        assert_allclose(scores, expected["scores"], atol=1e-3)
+
+
 def test_a_failed_save_keeps_the_old_file(X, path, monkeypatch):
     save(RBM(3, n_iter=1).fit(X), path)
     before = path.read_bytes()

@@ -16,7 +16,7 @@ from .kernels import compiled, kernel, lean, share
 from .units import NO_STREAM, clamp, exp, next_key, uniform
 from .vectors import load, maximum, store, zero
 
-# %% ../../nbs/79_cpu_pooling.ipynb #f1bde6d4
+# %% ../../nbs/79_cpu_pooling.ipynb #1392a35f
 @lean
 def _maxima(x: Array, size: int, out: Array) -> None:
     (_, W, K), like = x.shape, zero(8)
@@ -52,10 +52,13 @@ def _soften(x: Array, size: int, out: Array) -> None:
 
 @kernel
 def _pool(threads: int, x: Array, size: int, soft: bool, out: Array) -> None:
-    for n in prange(len(x)):
-        _maxima(x[n], size, out[n])
+    parts = 1 if len(x) >= 2 * threads else threads  # a lone large image is shared out too
+    for task in prange(len(x) * parts):
+        n, part = divmod(np.int64(task), parts)
+        top, bottom = share(out.shape[1], int(part), parts, 1)
+        _maxima(x[n, size * top :], size, out[n, top:bottom])
         if soft:
-            _soften(x[n], size, out[n])
+            _soften(x[n, size * top :], size, out[n, top:bottom])
 
 
 def pool(x: Array, size: int, soft: bool, out: Array) -> None:

@@ -104,7 +104,7 @@ def activate(
         draw, stream = x[:, :0].copy(), NO_STREAM
     _activate(x, bias, unit == "bernoulli", draw.reshape(len(x), draw.size // len(x)), stream)
 
-# %% ../../nbs/75_cpu_units.ipynb #2af14cee
+# %% ../../nbs/75_cpu_units.ipynb #c02bdf82
 @compiled
 def _votes_row(v: Array, fields: Array, r: int, scales: Array, z: Array) -> None:
     for group in range(len(z)):
@@ -114,6 +114,16 @@ def _votes_row(v: Array, fields: Array, r: int, scales: Array, z: Array) -> None
         for i in range(len(v)):
             u = v[i] * shrink
             z[group, r, i] = u * (fields[group, r, i] - bend * u) - toll
+
+
+@lean
+def _share_votes(votes: Array, run: int) -> None:
+    for start in range(0, len(votes), run):
+        together, total = votes[start : start + run], float32(0)
+        for i in range(run):
+            total += together[i]
+        for i in range(run):
+            together[i] = total
 
 
 @compiled
@@ -134,9 +144,11 @@ def _softmax_row(z: Array, r: int, top: Array, total: Array) -> None:
 
 
 @compiled
-def _choose_row(z: Array, r: int, key: Any, left: Array) -> None:
+def _choose_row(z: Array, r: int, key: Any, run: int, left: Array) -> None:
     for i in range(len(left)):
         left[i] = uniform(key, r * len(left) + i)
+    for i in range(len(left) if run > 1 else 0):
+        left[i] = left[i - i % run]
     for group in range(len(z)):
         spare = float32(group == len(z) - 1)  # the last group takes what rounding leaves over
         for i in range(len(left)):
@@ -147,7 +159,14 @@ def _choose_row(z: Array, r: int, key: Any, left: Array) -> None:
 
 @kernel
 def _gate(
-    threads: int, v: Array, fields: Array, z: Array, gated: Array, stream: Array, scales: Array
+    threads: int,
+    v: Array,
+    fields: Array,
+    z: Array,
+    gated: Array,
+    stream: Array,
+    scales: Array,
+    run: int,
 ) -> None:
     key = next_key(stream) if stream.size else uint64(0)
     for part in prange(threads):
@@ -155,9 +174,11 @@ def _gate(
         start, stop = share(len(v), part, threads, 1)
         for r in range(start, stop):
             _votes_row(v[r], fields, r, scales, z)
+            for group in range(len(z) if run > 1 else 0):
+                _share_votes(z[group, r], run)
             _softmax_row(z, r, top, total)
             if stream.size:
-                _choose_row(z, r, key, top)
+                _choose_row(z, r, key, run, top)
             for group in range(len(z)):
                 shrink = float32(1) / scales[group] if len(scales) else float32(1)
                 for i in range(v.shape[1]):
@@ -171,15 +192,23 @@ def gate(
     gated: Array,
     stream: Array | None = None,
     scales: tuple[float, ...] = (),
+    shared: bool = False,
 ) -> None:
     """`z = softmax(v * fields)` over the first axis, or a sample of it; `gated = z * v`."""
-    _gate(
-        v, fields, z, gated, NO_STREAM if stream is None else stream, np.array(scales, np.float32)
-    )
+    stream, run = NO_STREAM if stream is None else stream, v.shape[-1] if shared else 1
+    _gate(*_in_rows(v, fields, z, gated), stream, np.array(scales, np.float32), run)
+
+
+def _in_rows(v: Array, *groups: Array) -> tuple[Array, ...]:
+    """Images are taken a row of pixels at a time."""
+    if v.ndim == 2:
+        return v, *groups
+    v = v.reshape(len(v) * v.shape[1], -1)
+    return v, *(x.reshape(len(x), *v.shape) for x in groups)
 
 
 @kernel
-def _blend(threads: int, z: Array, fields: Array, out: Array) -> None:
+def _blend(threads: int, out: Array, z: Array, fields: Array) -> None:
     for r in prange(len(out)):
         for i in range(out.shape[1]):
             out[r, i] = z[0, r, i] * fields[0, r, i]
@@ -190,4 +219,4 @@ def _blend(threads: int, z: Array, fields: Array, out: Array) -> None:
 
 def blend(z: Array, fields: Array, out: Array) -> None:
     """`out = sum(z * fields)` over the first axis."""
-    _blend(z, fields, out)
+    _blend(*_in_rows(out, z, fields))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['PAPER', 'N_TEST', 'LARGE', 'with_random_filters', 'svm_error', 'mnist', 'mnist_large', 'label_table']
 
-# %% ../../nbs/51_mnist_stack.ipynb #f2d9a41e
+# %% ../../nbs/51_mnist_stack.ipynb #f50425dd
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -17,10 +17,11 @@ from sklearn.preprocessing import normalize
 from tqdm import tqdm
 
 from ..backend import Array
+from ..checkpoints import settings
 from ..conv_rbm import ConvRBM
 from ..data.mnist import load_mnist
 from .kernel_svm import tuned_svm
-from .runs import Record, Run, settings, table
+from .runs import Record, Run, table
 from .scoring import percent_wrong
 from ..plots import plot_filters
 from ..stack import ConvStack
