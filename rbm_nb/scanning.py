@@ -40,7 +40,7 @@ def scan(scorer: Scorer, level: Array) -> Array:
         scores[i : i + n, j : j + n] = scorer(tile)
     return scores
 
-# %% ../nbs/45_scanning.ipynb #9cb35218
+# %% ../nbs/45_scanning.ipynb #188160f4
 PERSON, MARGIN = np.array([12, 16, 52, 112]), 16
 
 
@@ -49,7 +49,7 @@ def find_people(
 ) -> tuple[Array, Array]:
     """Boxes (x0, y0, x1, y1) in pixels of `grey`, best first, and their scores."""
     boxes, scores = [np.zeros((0, 4))], [np.zeros(0, np.float32)]
-    fits = np.all(np.divide(grey.shape, first) >= WINDOW)
+    fits = np.all(np.divide(grey.shape, min(first, 1)) >= WINDOW)
     for level in pyramid(grey, step, first, MARGIN) if fits else ():
         grid = scan(scorer, level)
         i, j = np.nonzero(grid > threshold)

@@ -40,7 +40,7 @@ def test_a_trained_detector_finds_each_figure_once(trained):
 def test_min_height_finds_smaller_people_or_leaves_them_out(trained):
     half = np.asarray(Image.fromarray(scene()).reduce(2))
     assert overlap(PEOPLE[:, None] / 2, trained.detect(half, min_height=48)).max(axis=1).min() > 0.6
-    tall = trained.detect(scene(), min_height=180)
+    tall = trained.detect(scene()[:230], min_height=180)
     assert len(tall) == 1 and overlap(tall[0], PEOPLE[2]) > 0.6
 
 

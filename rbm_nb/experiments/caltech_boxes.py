@@ -49,7 +49,7 @@ def best_fixed_box(truths: Array, detections: bool = False) -> Array:
     options = {"vectorized": True, "updating": "deferred", "polish": False, "tol": 1e-3, "seed": 0}
     return np.asarray(differential_evolution(loss, [(0, 1)] * 4, **options).x)
 
-# %% ../../nbs/57_caltech_boxes.ipynb #918ae5db
+# %% ../../nbs/57_caltech_boxes.ipynb #d19c1dc1
 N_TRAIN, FIRST_TEST = 15, 30
 SETTINGS: dict[str, Any] = {}
 Case = tuple[Picture, Array]
@@ -156,6 +156,6 @@ def box_table(record: Record) -> str:
     return (
         f"{table(header, rows)}\n\nMean overlap with its standard error, then the share detected, "
         "in percent. The number of images is in brackets. The model with scenery trained in "
-        f"{record['training_seconds']} s, and localises {record['images_per_second']} files a second "
-        f"(threads: {record['hardware']['threads']})."
+        f"{record['training_seconds']} s, and localises {record['images_per_second']} files a "
+        f"second (threads: {record['hardware']['threads']})."
     )
