@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ConvGates', 'ConvMixture', 'peak_inputs', 'filter_scores', 'ConvPMRBM']
 
-# %% ../nbs/38_conv_switches.ipynb #e6e687d2
+# %% ../nbs/38_conv_switches.ipynb #5b31f239
 import math
 from collections.abc import Sequence
 from typing import Any, ClassVar
@@ -24,6 +24,7 @@ from rbm_nb.pmrbm import (
     class_t,
     group_sizes,
     head_start_for,
+    lead,
     ranking_labels,
     seeded_copy,
     share_out,
@@ -71,7 +72,7 @@ def filter_scores(rbm: ConvRBM, images: Any, labels: Array | None) -> Array:
     t = class_t(lambda rows: peak_inputs(rbm, images[rows]), labels, math.prod(images.shape[1:]))
     return np.asarray(-t.min(axis=0))
 
-# %% ../nbs/38_conv_switches.ipynb #1c68d479
+# %% ../nbs/38_conv_switches.ipynb #448f4b96
 class ConvPMRBM(ConvModel, GatedModel):
     """A convolutional pmRBM on images (n, H, W) or (n, C, H, W), with values in [0, 1].
 
@@ -175,14 +176,10 @@ class ConvPMRBM(ConvModel, GatedModel):
             for units in share_out(filter_scores(rbm, X, labels), own):
                 k = np.r_[units, rbm.n_filters : len(b)]  # and a copy of any always-on filter
                 groups.append((W[..., k], b[k], c, gain[k]))
-        c, lead = (
-            np.mean([group[2] for group in groups], axis=0),
-            head_start_for(self.head_start, X),
-        )
-        weights = [
-            (W, b, c + lead * (0.2 if r else -0.8), g) for r, (W, b, _, g) in enumerate(groups)
-        ]
-        self._begin([*weights], seed, n_channels_=len(c))
+        c = np.mean([group[2] for group in groups], axis=0)
+        ahead = head_start_for(self.head_start, X)
+        groups = [(W, b, c + lead(r, ahead), gain) for r, (W, b, _, gain) in enumerate(groups)]
+        self._begin(groups, seed, n_channels_=len(c))
 
     def _pretrained(self, given: Any, least: int, X: Any, seed: int) -> Any:
         shared = ["filter_size", "pool_size", "pooling", "hidden_bias", "keep_alive", "batch_size"]

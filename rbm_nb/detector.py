@@ -6,14 +6,14 @@
 __all__ = ['THRESHOLD', 'N_RANDOM', 'MOST_VALUES', 'PAPER', 'fit_templates', 'mine', 'random_windows', 'shifted',
            'checked_windows', 'PedestrianDetector', 'check_search']
 
-# %% ../nbs/46_detector.ipynb #a4b7848f
+# %% ../nbs/46_detector.ipynb #44eb08a8
 import heapq
 from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any, Self, cast
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.svm import LinearSVC
 from sklearn.utils.validation import check_is_fitted
 from tqdm import tqdm
@@ -23,7 +23,7 @@ from .backend import Array
 from .classifier import label_column
 from .data.images import MAX_PIXELS, Picture, as_bytes, list_pictures, read_grey
 from .devices import get_backend
-from .estimator import SETTINGS
+from .estimator import SETTINGS, Configured
 from .maps import image_tags, random_patches
 from .parts import WINDOW, Extractor
 from .saving import load_shipped, savable
@@ -47,7 +47,7 @@ def fit_templates(
     weights = np.split((svm.fit(F, is_person).coef_[0] * scale).astype(np.float32), ends[:-1])
     return list(map(np.reshape, weights, shapes)), float(svm.intercept_[0])
 
-# %% ../nbs/46_detector.ipynb #5bd750e5
+# %% ../nbs/46_detector.ipynb #54431148
 def mine(scorer: Scorer, pictures: Iterable[Picture], most: int) -> Array:
     """The windows that score highest, and above -1, as uint8."""
     heap, windows = [(-1.0, slot) for slot in range(most)], np.empty((most, *WINDOW), np.uint8)
@@ -57,7 +57,9 @@ def mine(scorer: Scorer, pictures: Iterable[Picture], most: int) -> Array:
             for i, j in np.argwhere(grid > heap[0][0]):
                 if grid[i, j] > heap[0][0]:
                     _, slot = heapq.heapreplace(heap, (grid[i, j], heap[0][1]))
-                    windows[slot] = as_bytes(level[STRIDE * i :, STRIDE * j :][:128, :64])
+                    windows[slot] = as_bytes(
+                        level[STRIDE * i :, STRIDE * j :][: WINDOW[0], : WINDOW[1]]
+                    )
     return windows[: sum(score > -1 for score, _ in heap)]
 
 # %% ../nbs/46_detector.ipynb #623934d6
@@ -79,7 +81,7 @@ def shifted(windows: Array, rng: np.random.Generator) -> Array:
     padded = np.pad(windows, [(0, 0), (3, 3), (2, 2)], "edge")
     return np.concatenate([random_patches(w[None, ..., None], WINDOW, 1, rng)[0] for w in padded])
 
-# %% ../nbs/46_detector.ipynb #c5b3d258
+# %% ../nbs/46_detector.ipynb #786009f8
 THRESHOLD = 0.4
 N_RANDOM, MOST_VALUES = 12_000, 95_000_000
 PAPER = {
@@ -130,12 +132,14 @@ def checked_windows(X: Any) -> Array:
 
 
 @savable
-class PedestrianDetector(ClassifierMixin, BaseEstimator):
+class PedestrianDetector(ClassifierMixin, Configured):
     """Finds upright people in photographs. `PedestrianDetector.pretrained()` is ready to use.
 
     `PedestrianDetector(**PAPER)` is the detector of Norouzi et al. The book's settings page
     describes the settings.
     """
+
+    _requirements = _SETTINGS
 
     def __init__(
         self,
@@ -152,7 +156,7 @@ class PedestrianDetector(ClassifierMixin, BaseEstimator):
         random_state: Any = None,
         verbose: int = 0,
     ) -> None:
-        self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
+        self._store(locals())
 
     @classmethod
     def pretrained(cls) -> Self:
@@ -164,8 +168,7 @@ class PedestrianDetector(ClassifierMixin, BaseEstimator):
 
         Without `y`, every window is a person. `backgrounds` is a folder, or a list of images.
         """
-        for name, requirement in _SETTINGS.items():
-            requirement.check(name, getattr(self, name))
+        self._check_settings()
         get_backend(self.device)
         windows, pictures = as_bytes(checked_windows(X)), list_pictures(backgrounds)
         labels = np.ones(len(windows), int) if y is None else label_column(y, len(windows))

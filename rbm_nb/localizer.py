@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['RULE', 'MOST_IMAGES', 'CROP', 'percentile_box', 'box_around', 'ObjectLocalizer', 'in_pixels']
 
-# %% ../nbs/48_localizer.ipynb #3b07f8e1
+# %% ../nbs/48_localizer.ipynb #c4f64923
 import math
 from collections.abc import Iterable, Sequence
 from functools import cache, partial
@@ -15,7 +15,6 @@ from typing import Any, Self, cast
 import joblib
 import numpy as np
 from scipy.ndimage import gaussian_filter
-from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 from tqdm import tqdm
@@ -26,7 +25,7 @@ from .checkpoints import Checkpoints, settings
 from .conv_pmrbm import ConvPMRBM
 from .data.images import Picture, labelled_pictures, list_pictures, read_grey
 from .devices import get_backend
-from .estimator import SETTINGS
+from .estimator import SETTINGS, Configured
 from rbm_nb.object_parts import (
     FILTER,
     crops,
@@ -50,7 +49,7 @@ def percentile_box(columns: Array, rows: Array) -> Array:
     )
     return np.array([x[0], y[0], x[1], y[1]])
 
-# %% ../nbs/48_localizer.ipynb #3d3a504a
+# %% ../nbs/48_localizer.ipynb #9f8e6c37
 RULE = {
     "power": 1.9,
     "frame": 0.19,
@@ -64,28 +63,28 @@ RULE = {
 }
 
 
-def box_around(claimed: Array, edges: Array, rule: dict[str, float] = RULE) -> Array:
+def box_around(claimed: Array, edges: Array) -> Array:
     """A box, in fractions of the image, from the strength of the claimed edges and of all edges."""
     inside = [np.minimum(u := (np.arange(n) + 0.5) / n, 1 - u) for n in edges.shape]
     busy = min(
         np.median(edges[np.minimum.outer(*inside) <= max(1 / 8, *map(min, inside))]) / edges.mean(),
         1,
     )
-    weight = claimed ** rule["power"] * np.outer(
-        *(np.minimum(d / rule["frame"], 1) for d in inside)
+    weight = claimed ** RULE["power"] * np.outer(
+        *(np.minimum(d / RULE["frame"], 1) for d in inside)
     )
-    mass = gaussian_filter(weight, rule["blur"] * np.array(edges.shape), mode="constant")
-    weight = weight * (mass >= (rule["cut"] + busy * rule["busy_cut"]) * mass.max()) + 1e-30
-    box = percentile_box(*(weight.sum(axis) ** rule["flatten"] for axis in (0, 1)))
+    mass = gaussian_filter(weight, RULE["blur"] * np.array(edges.shape), mode="constant")
+    weight = weight * (mass >= (RULE["cut"] + busy * RULE["busy_cut"]) * mass.max()) + 1e-30
+    box = percentile_box(*(weight.sum(axis) ** RULE["flatten"] for axis in (0, 1)))
     middle, growth = (
         np.tile((box[:2] + box[2:]) / 2, 2),
-        rule["growth"] + busy * rule["busy_growth"],
+        RULE["growth"] + busy * RULE["busy_growth"],
     )
     return np.asarray(
-        np.clip(middle + growth * (box - middle) + np.repeat([-1, 1], 2) * rule["margin"], 0, 1)
+        np.clip(middle + growth * (box - middle) + np.repeat([-1, 1], 2) * RULE["margin"], 0, 1)
     )
 
-# %% ../nbs/48_localizer.ipynb #682cccdb
+# %% ../nbs/48_localizer.ipynb #061c8a76
 MOST_IMAGES, CROP = 3000, 3 * FILTER + 2
 _SETTINGS = {
     "n_filters": checks.Requirement(
@@ -98,11 +97,13 @@ _SETTINGS = {
 
 
 @savable
-class ObjectLocalizer(BaseEstimator):
+class ObjectLocalizer(Configured):
     """Puts a box around the main object of an image, having seen class labels and no boxes.
 
     `ObjectLocalizer.pretrained()` is ready to use. The book's settings page describes the settings.
     """
+
+    _requirements = _SETTINGS
 
     def __init__(
         self,
@@ -114,7 +115,7 @@ class ObjectLocalizer(BaseEstimator):
         random_state: Any = None,
         verbose: int = 0,
     ) -> None:
-        self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
+        self._store(locals())
 
     @classmethod
     def pretrained(cls) -> Self:
@@ -133,8 +134,7 @@ class ObjectLocalizer(BaseEstimator):
         `backgrounds` are photographs with no object of interest. With a `checkpoints` folder, the
         same call goes on from where it was interrupted.
         """
-        for name, requirement in _SETTINGS.items():
-            requirement.check(name, getattr(self, name))
+        self._check_settings()
         get_backend(self.device)
         pictures, labels = labelled_pictures(images, y)
         classes, labels = np.unique(labels, return_inverse=True)
