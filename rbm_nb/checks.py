@@ -4,9 +4,10 @@
 
 # %% auto #0
 __all__ = ['AUTO', 'NONE', 'FLAG', 'POSITIVE', 'FRACTION', 'NOT_NEGATIVE', 'Requirement', 'whole', 'number', 'one_of', 'either',
-           'new_seed', 'chunks', 'check_values', 'dense', 'some_rows', 'column_means', 'column_scales']
+           'new_seed', 'chunks', 'as_array', 'check_values', 'dense', 'is_very_sparse', 'some_rows', 'column_means',
+           'column_scales']
 
-# %% ../nbs/615_checks.ipynb #3b6ccece
+# %% ../nbs/615_checks.ipynb #4cd7d84c
 import math
 from collections.abc import Callable, Iterator
 from numbers import Integral, Real
@@ -14,11 +15,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import check_random_state
+from sklearn.utils import check_array, check_random_state
 
 from .backend import Array, Unit
+from .gpu_arrays import GPURows, is_cupy, on_host
 
-# %% ../nbs/615_checks.ipynb #515e96e0
+# %% ../nbs/615_checks.ipynb #cd54b15a
+_WHOLE, _REAL = (int, Integral), (float, int, Real)  # the plain types are far quicker to test
+
+
 class Requirement(NamedTuple):
     holds: Callable[[Any], bool]
     words: str
@@ -30,13 +35,13 @@ class Requirement(NamedTuple):
 
 def whole(least: int) -> Requirement:
     return Requirement(
-        lambda x: isinstance(x, Integral) and not isinstance(x, bool) and int(x) >= least,
+        lambda x: isinstance(x, _WHOLE) and not isinstance(x, bool) and int(x) >= least,
         f"a whole number, {least} or more",
     )
 
 
 def number(holds: Callable[[Any], bool], words: str) -> Requirement:
-    return Requirement(lambda x: isinstance(x, Real) and math.isfinite(x) and holds(x), words)
+    return Requirement(lambda x: isinstance(x, _REAL) and math.isfinite(x) and holds(x), words)
 
 
 def one_of(*names: str) -> Requirement:
@@ -61,11 +66,22 @@ POSITIVE = number(lambda x: x > 0, "a number above 0")
 FRACTION = number(lambda x: 0 < x < 1, "between 0 and 1")
 NOT_NEGATIVE = number(lambda x: x >= 0, "a number, 0 or more")
 
-# %% ../nbs/615_checks.ipynb #90e4b20a
+# %% ../nbs/615_checks.ipynb #8b918401
 def chunks(n_rows: int, row_size: int) -> Iterator[slice]:
     """Slices of at most 1,024 rows and about a million values."""
     size = min(1024, 1 << (2**20 // row_size).bit_length() >> 1) or 1  # a power of two
     return (slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size))
+
+
+def as_array(X: Any, name: str, accept_sparse: bool) -> Any:
+    """`X` as a NumPy, CuPy or CSR array of numbers, with some rows. An array is not copied."""
+    X = X.array if isinstance(X, GPURows) else X
+    ready = type(X) is np.ndarray or (accept_sparse and sparse.issparse(X) and X.format == "csr")
+    if (ready or is_cupy(X)) and X.dtype.kind in "fiub" and X.ndim > 1 and 0 not in X.shape:
+        return X  # scikit-learn's check would take longer than transforming a row
+    options = {"ensure_all_finite": False, "ensure_2d": accept_sparse, "allow_nd": True}
+    X = check_array(on_host(X), accept_sparse and "csr", input_name=name, **options)
+    return X.astype(float) if X.dtype == object else X  # a list with None in it
 
 
 def check_values(X: Any, unit: Unit) -> None:
@@ -90,9 +106,14 @@ def check_values(X: Any, unit: Unit) -> None:
             'with MinMaxScaler(clip=True). For real values there is visible="gaussian".'
         )
 
-# %% ../nbs/615_checks.ipynb #c332402f
+# %% ../nbs/615_checks.ipynb #7bd511d8
 def dense(X: Any) -> Array:
     return np.asarray(X.toarray() if sparse.issparse(X) else X)
+
+
+def is_very_sparse(X: Any) -> bool:
+    """Whether `X` is a large sparse matrix with under one entry in a hundred."""
+    return bool(sparse.issparse(X) and math.prod(X.shape) > max(100 * X.nnz, 2**18))
 
 
 def some_rows(X: Any, most: int) -> Any:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['label_column', 'given_labels', 'Classifier', 'WithLabelUnit']
 
-# %% ../nbs/635_classifier.ipynb #da640eab
+# %% ../nbs/635_classifier.ipynb #26b64f71
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -16,13 +16,14 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from .backend import Array, DeviceArray
 from .estimator import Model, Weights
+from .gpu_arrays import on_host
 from .labels import LabelledLayer, LabelUnit
 from .layers import Layer, Workspace
 
-# %% ../nbs/635_classifier.ipynb #a7f17654
+# %% ../nbs/635_classifier.ipynb #ab0c9ad9
 def label_column(y: Any, n_rows: int) -> Array:
     """`y` as an array with one entry for each row."""
-    labels: Array = column_or_1d(y, warn=True)
+    labels: Array = column_or_1d(on_host(y), warn=True)
     if len(labels) != n_rows:
         raise ValueError(f"X has {n_rows} rows but y has {len(labels)}. Give one label a row.")
     return labels
@@ -44,7 +45,7 @@ def given_labels(y: Array) -> tuple[Array, Array]:
     check_classification_targets(y[given])
     return given, y[given]
 
-# %% ../nbs/635_classifier.ipynb #e58f3952
+# %% ../nbs/635_classifier.ipynb #54ead0c8
 class Classifier(ClassifierMixin, Model):
     """A model that learns from labels, and predicts them."""
 
@@ -58,9 +59,13 @@ class Classifier(ClassifierMixin, Model):
         return self._map(self._checked(X), self._probabilities)
 
     def predict(self, X: Any) -> Array:
-        """The likeliest class of each row."""
-        best = self.predict_proba(X).argmax(axis=1)
+        """The likeliest class of each row. Labels may be strings, so they are never on a GPU."""
+        best = on_host(self.predict_proba(X).argmax(axis=1))
         return np.asarray(self.classes_[best])
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows whose class is predicted rightly."""
+        return float(super().score(X, on_host(y), on_host(sample_weight)))
 
     def partial_fit(self, X: Any, y: Any = None, classes: Any = None) -> Self:
         """Make one pass over a chunk. Name all the `classes` if the first chunk lacks some."""
@@ -72,7 +77,9 @@ class Classifier(ClassifierMixin, Model):
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
         given, labels = given_labels(label_column(y, n_rows))
-        named = np.unique(labels if classes is None else given_labels(column_or_1d(classes))[1])
+        named = np.unique(
+            labels if classes is None else given_labels(column_or_1d(on_host(classes)))[1]
+        )
         if reset and len(named) < 2:
             hint = "" if given.all() else ' -1 means "no label", so give such a class another name.'
             raise ValueError(f"y has {len(named)} class(es), and needs at least 2.{hint}")

@@ -72,7 +72,7 @@ def filter_scores(rbm: ConvRBM, images: Any, labels: Array | None) -> Array:
     t = class_t(lambda rows: peak_inputs(rbm, images[rows]), labels, math.prod(images.shape[1:]))
     return np.asarray(-t.min(axis=0))
 
-# %% ../nbs/290_conv_switches.ipynb #448f4b96
+# %% ../nbs/290_conv_switches.ipynb #ea06d458
 class ConvPMRBM(ConvModel, GatedModel):
     """A convolutional pmRBM on images (n, H, W) or (n, C, H, W), with values in [0, 1].
 
@@ -140,7 +140,8 @@ class ConvPMRBM(ConvModel, GatedModel):
         There is no axis C if the switches are shared, or if `X` has none.
         """
         z = self._switches(self._checked(X, margin=0))
-        return z[..., 0] if self.shared_switches or np.ndim(X[0]) == 2 else np.moveaxis(z, 4, 2)
+        own = maps.has_channels(X) and not self.shared_switches
+        return z.transpose(0, 1, 4, 2, 3) if own else z[..., 0]
 
     def reconstruct(self, X: Any) -> Array:
         """Each image with its interior replaced by the model's reconstruction."""

@@ -5,10 +5,10 @@
 # %% auto #0
 __all__ = ['RELAX', 'first_filters', 'ConvRBM']
 
-# %% ../nbs/160_conv_rbm.ipynb #4125f64d
+# %% ../nbs/160_conv_rbm.ipynb #22ab1fa2
 import math
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from scipy.special import logit
@@ -20,7 +20,7 @@ from .estimator import Weights
 from .layers import Layer, Workspace
 from .rbm import GibbsModel
 
-# %% ../nbs/160_conv_rbm.ipynb #e6a16a12
+# %% ../nbs/160_conv_rbm.ipynb #4e479218
 RELAX = checks.Requirement(
     lambda x: (
         x is None or (np.shape(x) == (2,) and checks.POSITIVE.holds(x[0]) and BIAS.holds(x[1]))
@@ -104,7 +104,11 @@ class ConvRBM(ConvModel, GibbsModel):
             h = layers[0].backend.download(layers[0].hidden(v, "data"))
             return np.asarray(h[..., : self.n_filters].max(axis=(1, 2)) > 0.5)
 
-        return np.asarray(self._map(self._checked(X, margin=0), fires).mean(axis=0) >= 0.01)
+        return cast(Array, self._map(self._checked(X, margin=0), fires).mean(axis=0) >= 0.01)
+
+    def _chain_end(self, layer: Any, v: DeviceArray, steps: int) -> DeviceArray:
+        layer.border = v
+        return super()._chain_end(layer, v, steps)
 
     def _pooled(self, images: Any, work: Workspace | None = None) -> Array:
         """The features, channels-last. They leave out the always-on map."""

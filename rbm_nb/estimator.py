@@ -5,17 +5,17 @@
 # %% auto #0
 __all__ = ['Weights', 'SETTINGS', 'Configured', 'FittedModel', 'Model']
 
-# %% ../nbs/620_estimator.ipynb #75123fc5
+# %% ../nbs/620_estimator.ipynb #e2b3c5c3
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import lru_cache, partial
+from operator import attrgetter
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 from tqdm import tqdm
 
@@ -23,10 +23,11 @@ from . import checks
 from .backend import Array, DeviceArray, Rule, Unit
 from .checks import AUTO, FLAG, NONE, NOT_NEGATIVE, POSITIVE, Requirement, either, whole
 from .devices import get_backend
+from .gpu_arrays import GPURows, beside, empty_beside, wrapped
 from .layers import Layer, Statistics, Workspace
 from .training import Chain, Plan, check_sound, train
 
-# %% ../nbs/620_estimator.ipynb #82f43dab
+# %% ../nbs/620_estimator.ipynb #9cf6abf2
 Weights = tuple[Array, ...]  # W, b, c, and any others that the layer has
 
 SETTINGS = {
@@ -58,10 +59,23 @@ class Configured(BaseEstimator):
         self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     def _check_settings(self) -> None:
-        for name, requirement in self._requirements.items():
-            requirement.check(name, getattr(self, name))
+        values = attrgetter(*self._requirements)(self)
+        if _PLAIN.issuperset(map(type, values)):
+            _check_plain(type(self), *values)
+        else:
+            _check_all(type(self), *values)
 
-# %% ../nbs/620_estimator.ipynb #9fe8104f
+
+def _check_all(kind: type[Configured], *values: Any) -> None:
+    for (name, requirement), value in zip(kind._requirements.items(), values, strict=True):
+        requirement.check(name, value)
+
+
+# Every call checks the settings, so we remember those that passed and cannot be changed in place.
+_PLAIN = {bool, int, float, str, type(None)}
+_check_plain = lru_cache(typed=True)(_check_all)
+
+# %% ../nbs/620_estimator.ipynb #098c3828
 class FittedModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Configured):
     """Applies the weights in a model's attributes to data."""
 
@@ -102,26 +116,27 @@ class FittedModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Configured)
         if not reset:
             self._check_fitted()
         rows = self._as_rows(X, "X")
-        validate_data(self, X, reset=reset, skip_check_array=True)
+        unnamed = rows is X and not hasattr(self, "feature_names_in_")
+        if reset or not unnamed or rows.shape[1] != self.n_features_in_:
+            validate_data(self, X, reset=reset, skip_check_array=True)
         return rows
 
     def _as_rows(self, X: Any, name: str) -> Any:
-        rows = check_array(X, "csr", ensure_all_finite=False, allow_nd=True, input_name=name)
+        rows = checks.as_array(X, name, accept_sparse=True)
         if rows.ndim > 2:
             raise ValueError(
                 f"{name} has shape {rows.shape}. Flatten it with {name}.reshape(len({name}), -1)."
             )
-        if rows.dtype == object:  # a list with None in it
-            rows = rows.astype(float)
         checks.check_values(rows, self._unit)
-        return rows
+        return wrapped(rows)
 
     def _check_fitted(self) -> None:
         """The kernels trust their shapes, so edited settings or weights must still fit."""
-        check_is_fitted(self)
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
         self._check_settings()
         for name, value in self._structure.items():
-            if not np.array_equal(getattr(self, name), value):
+            if (now := getattr(self, name)) is not value and not np.array_equal(now, value):
                 raise ValueError(
                     f"This model was fitted with {name}={value!r}. Set that back, or fit it afresh."
                 )
@@ -131,7 +146,7 @@ class FittedModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Configured)
             )
 
     def _in_data_units(self, v: Array) -> Array:
-        return v if self.mean_ is None else v * self.scale_ + self.mean_
+        return v if self.mean_ is None else v * beside(v, self.scale_) + beside(v, self.mean_)
 
     def _layers(self, work: Workspace, arrays: Sequence[Sequence[Array]]) -> list[Layer]:
         return [self._layer(work, f"layer {r}", a, self._unit) for r, a in enumerate(arrays)]
@@ -163,15 +178,22 @@ class FittedModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Configured)
         weights: list[Weights] | None = None,
     ) -> Array:
         """`function(layers, v)` for all of `X`. It returns a device array or a NumPy one."""
-        work = work or self._workspace()
+        lent, work = work is not None, work or self._workspace()
         layers, load = self._layers(work, weights or self._weights()), self._loader(work, X)
         shapes = [X.shape, *(layer.hidden_shape(X.shape) for layer in layers)]
-        for rows in checks.chunks(X.shape[0], max(math.prod(shape[1:]) for shape in shapes)):
+        n, on_gpu = X.shape[0], isinstance(X, GPURows)
+        for rows in checks.chunks(n, max(math.prod(shape[1:]) for shape in shapes)):
             part = function(layers, load(rows))
+            if rows == slice(0, n) and not (lent or on_gpu):  # nothing will use its buffer again
+                return np.ascontiguousarray(work.backend.download(part))
             if rows.start == 0:
-                kind = part.dtype if isinstance(part, np.ndarray) else np.float32
-                out = np.empty((X.shape[0], *part.shape[1:]), kind)
-            work.backend.download(part, out[rows])
+                out: Array = empty_beside(
+                    X, (n, *part.shape[1:]), getattr(part, "dtype", np.float32)
+                )
+            if on_gpu:
+                out[rows] = beside(X, part)
+            else:
+                work.backend.download(part, out[rows])
         return out
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -6,7 +6,7 @@
 __all__ = ['gibbs_chain', 'rbm_phases', 'mean_bias', 'first_weights', 'top_variance', 'lively', 'safe_rate', 'OneLayer',
            'GibbsModel', 'DenseModel', 'RBM']
 
-# %% ../nbs/110_rbm.ipynb #ef3af137
+# %% ../nbs/110_rbm.ipynb #2d246971
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -18,6 +18,7 @@ from . import checks
 from .backend import Array, DeviceArray, Phase, Unit
 from .estimator import SETTINGS, Model, Weights
 from .layers import Layer, Statistics
+from .maps import LazyMaps
 from .tempering import Ladder
 from .training import Chain
 
@@ -73,7 +74,7 @@ def safe_rate(variance: float, K: float, unit: Unit, persistent: bool) -> float:
         return (0.4 if persistent else 1) / max(10, variance / 6, K / 16)
     return 0.25 / max(1, variance / 4) if persistent else 1 / max(1, variance / 40)
 
-# %% ../nbs/110_rbm.ipynb #e3fd14dc
+# %% ../nbs/110_rbm.ipynb #71362829
 class OneLayer(Model):
     """A model with one layer of hidden units, dense or not."""
 
@@ -95,9 +96,16 @@ class GibbsModel(OneLayer):
 
     def _walk(self, X: Any, steps: int) -> Array:
         def walk(layers: list[Layer], v: DeviceArray) -> DeviceArray:
-            return rbm_phases(layers[0], v, Chain(steps, v.shape[0], False, True))[1].v
+            return self._chain_end(layers[0], v, steps)
 
         return self._draw(X, walk, steps)
+
+    def _chain_end(self, layer: Layer, v: DeviceArray, steps: int) -> DeviceArray:
+        h, draw = layer.state(v.shape), layer.buffer("sample", v.shape)
+        for _ in range(steps):
+            layer.hidden(v, "data", draw=h)
+            layer.visible(h, v := draw)
+        return v
 
     def _draw(
         self, X: Any, sampler: Callable[[list[Layer], DeviceArray], DeviceArray], steps: int
@@ -193,6 +201,20 @@ class RBM(DenseModel, GibbsModel):
         verbose: int = 0,
     ) -> None:
         self._store(locals())
+
+    def transform(self, X: Any) -> Array:
+        """The hidden units' probabilities of being on, as float32, one row an example."""
+        X = self._checked(X)
+        if self.visible == "gaussian" or not checks.is_very_sparse(X):
+            return self._map(X, self._features)
+
+        def activate(layers: list[Layer], x: DeviceArray) -> DeviceArray:
+            layers[0].backend.activate(x, layers[0].b, "bernoulli")
+            return x
+
+        W, b = np.ascontiguousarray(self.components_.T, np.float32), self.intercept_hidden_
+        inputs = LazyMaps(X, lambda rows: rows.astype(np.float32) @ W)  # never filling in the zeros
+        return self._map(inputs, activate, weights=[(W[:0], b, b[:0])])
 
     def sample(self, n_samples: int = 1, n_steps: int = 1000, n_temperatures: int = 1) -> Array:
         """Rows from the model, each the end of its own chain. Each call draws afresh.

@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['FORMAT', 'T', 'savable', 'save', 'load', 'load_shipped']
 
-# %% ../nbs/640_saving.ipynb #3342d7b6
+# %% ../nbs/640_saving.ipynb #beb811d7
 import json
+import warnings
 from importlib.resources import as_file, files
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,6 +17,7 @@ import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 from sklearn.frozen import FrozenEstimator
 
+from . import devices
 from .backend import Array
 from .conv_pmrbm import ConvPMRBM
 from .conv_rbm import ConvRBM
@@ -29,7 +31,7 @@ from .selection import RBMFS
 from .stack import ConvStack
 from .supervised import SupervisedPMRBM
 
-# %% ../nbs/640_saving.ipynb #5ac39bd8
+# %% ../nbs/640_saving.ipynb #aa945580
 FORMAT = 1
 _CLASSES: dict[str, type] = {
     cls.__name__: cls
@@ -100,6 +102,11 @@ def _decode(tree: Any, tensors: dict[str, Array]) -> Any:
         case [name, attributes] if name in _CLASSES:
             model = _CLASSES[name]()
             model.__dict__.update(_decode(attributes, tensors))
+            if getattr(model, "device", None) == "cuda" and devices.gpu_trouble():
+                warnings.warn(
+                    f"There is no GPU here, so the {name} has device='auto'.", stacklevel=1
+                )
+                model.device = "auto"
             return model
         case [name, _]:
             raise ValueError(f"it holds a {name}, which a newer rbm-nb may know")

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['RBMFS']
 
-# %% ../nbs/270_selection.ipynb #ce44009a
+# %% ../nbs/270_selection.ipynb #aa61721c
 from typing import Any, Self
 
 import numpy as np
@@ -14,11 +14,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from . import checks
 from .backend import Array
+from .devices import get_backend
 from .estimator import Weights
 from .pmrbm import PRETRAIN, pretrainer, ranking_labels, t_scores, thawed
 from .rbm import RBM
 
-# %% ../nbs/270_selection.ipynb #9a497a8b
+# %% ../nbs/270_selection.ipynb #7c046b24
 class RBMFS(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """The `n_components` units of an RBM that best tell the classes apart.
 
@@ -44,6 +45,7 @@ class RBMFS(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         """Train the RBM, and rank its units by `t_scores`."""
         checks.whole(1).check("n_components", self.n_components)
         PRETRAIN.check("pretrain", self.pretrain)
+        get_backend(self.device)
         if y is None:
             raise ValueError("RBMFS requires y to be passed, but the target y is None.")
         seed = checks.new_seed(self.random_state)

@@ -5,10 +5,10 @@
 # %% auto #0
 __all__ = ['RELAX_BELOW', 'RELAX_TOP', 'above', 'ConvStack']
 
-# %% ../nbs/310_stacking.ipynb #59338124
+# %% ../nbs/310_stacking.ipynb #6ee63d68
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
@@ -18,13 +18,14 @@ from sklearn.utils.validation import check_is_fitted
 from . import checks, maps
 from .backend import Array
 from .conv_rbm import ConvRBM
+from .gpu_arrays import beside
 
 # %% ../nbs/310_stacking.ipynb #cd108d0f
 def above(layer: ConvRBM, images: Any) -> maps.LazyMaps:
     """The pooled maps of `images`, computed when they are asked for."""
     return maps.LazyMaps(images, partial(layer._pooled, work=layer._workspace()))
 
-# %% ../nbs/310_stacking.ipynb #e14ceb6d
+# %% ../nbs/310_stacking.ipynb #596fe321
 RELAX_BELOW, RELAX_TOP = (1.0, -4.0), (0.5, -2.0)
 
 
@@ -81,7 +82,7 @@ class ConvStack(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         out = np.empty((n, K, height, width), np.float32)
         for rows in checks.chunks(n, 4 * int(np.prod(self.image_shape_))):
             out[rows] = source[rows].transpose(0, 3, 1, 2)
-        return out.reshape(n, -1)
+        return cast(Array, beside(X, out.reshape(n, -1)))
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The settings. Those of the layers are named like `layer0__n_filters`."""

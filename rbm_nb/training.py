@@ -65,7 +65,7 @@ def shuffled_batches(n_rows: int, size: int, seed: Sequence[int]) -> Iterator[Ar
     if len(rows):
         yield rows
 
-# %% ../nbs/610_training.ipynb #18840496
+# %% ../nbs/610_training.ipynb #e00db7f9
 PAUSE_SECONDS = 1.0
 
 
@@ -93,6 +93,12 @@ def train(
     place: tuple[int, int] = (0, 0),
 ) -> Iterator[tuple[int, tuple[int, int]]]:
     """Train from `place`, an (epoch, batch). Each pause yields the step count and the place."""
+
+    def learn(v: DeviceArray, rule: Rule) -> None:
+        for layer, (data, model) in zip(layers, phases(v), strict=True):
+            layer.learn(data, model, rule)
+
+    take_step = layers[0].backend.recorded(learn, layers[0].work.stream)
     per_epoch, paused = math.ceil(n_rows / plan.batch_size), time.monotonic()
     for epoch in range(place[0], plan.epochs):
         done = place[1] if epoch == place[0] else 0
@@ -105,8 +111,7 @@ def train(
                 yield step, (epoch, batch)
                 paused = time.monotonic()
             rule = plan.rule_at(step, (epoch + batch / per_epoch) / plan.epochs, len(rows))
-            for layer, (data, model) in zip(layers, phases(load(rows)), strict=True):
-                layer.learn(data, model, rule)
+            take_step(load(rows), rule)
             step += 1
         yield step, (epoch + 1, 0)
         paused = time.monotonic()

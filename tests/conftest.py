@@ -1,10 +1,64 @@
+import os
+import shutil
+import sys
+from functools import partial
+
 import matplotlib
 import numpy as np
 import pytest
+from reference import compare
 
-from rbm_nb import PMRBM, RBM, ImplicitMixtureRBM
+from rbm_nb import PMRBM, RBM, ImplicitMixtureRBM, devices
 
 matplotlib.use("Agg")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--gpu", action="store_true", help="run the device tests on a real GPU")
+
+
+def pytest_configure(config):
+    if not config.option.gpu:
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.option.gpu:
+        items[:] = [item for item in items if {"gpu", "device"} & set(item.fixturenames)]
+
+
+@pytest.fixture
+def host_gpu(monkeypatch):
+    """CuPy is replaced by a stand-in that runs the CUDA source on the CPU."""
+    if sys.platform != "linux" or not shutil.which("c++"):
+        pytest.skip("needs Linux and a C++ compiler")
+    import host_gpu
+
+    monkeypatch.setitem(sys.modules, "cupy", host_gpu)
+    monkeypatch.setattr(devices, "gpu_trouble", lambda: None)
+    return host_gpu
+
+
+@pytest.fixture
+def gpu(request):
+    """CuPy with `--gpu`, and otherwise its stand-in."""
+    if not request.config.option.gpu:
+        return request.getfixturevalue("host_gpu")
+    devices.get_backend("cuda")
+    return sys.modules["cupy"]
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    if request.param == "cuda":
+        request.getfixturevalue("gpu")
+    return request.param
+
+
+@pytest.fixture
+def agree(device):
+    """Compares an operation on each device with the float64 reference."""
+    return partial(compare, device)
 
 
 def small_pmrbm(kind=PMRBM, visible="bernoulli", **settings):

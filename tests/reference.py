@@ -247,10 +247,10 @@ class ReferenceBackend:
         return sum(log_expit(energy(abs(flip - v)) - energy(v)) for flip in np.eye(len(c)))
 
 
-def agree(operation, *arrays, atol=1e-5):
+def compare(device, operation, *arrays, atol=1e-5):
     """Run `operation(backend, *arrays)` on both backends, and compare all it touched."""
     results = []
-    for backend in (get_backend("cpu"), ReferenceBackend()):
+    for backend in (get_backend(device), ReferenceBackend()):
         copies = [backend.upload(x.astype(np.float32), copy=True) for x in arrays]
         answer = operation(backend, *copies)
         results.append([*map(backend.download, copies), 0 if answer is None else answer])

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from reference import ReferenceBackend, agree
+from reference import ReferenceBackend
 
 from rbm_nb import estimator
 from rbm_nb.backend import Gradient, Parameters, Phase, Rule
@@ -23,7 +23,7 @@ def visibles(rng, *shape):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_products(seed):
+def test_products(agree, seed):
     rng, n, _, D, K = shapes(seed)
     v, W, h = visibles(rng, n, D), rng.normal(size=(D, K)), rng.random((n, K))
     agree(lambda b, *a: b.up(*a), v, W, np.full_like(h, np.nan), atol=2e-4)
@@ -31,7 +31,7 @@ def test_products(seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_learn(seed):
+def test_learn(agree, seed):
     rng, n, m, D, K = shapes(seed)
     layer = [rng.normal(0, 0.3, shape) for shape in [(D, K), K, D, (D, K), K, D, D, K]]
     phases = visibles(rng, n, D), rng.random((n, K)), visibles(rng, m, D), rng.random((m, K))
@@ -50,7 +50,7 @@ def test_learn(seed):
 
 @pytest.mark.parametrize("unit", ["bernoulli", "gaussian"])
 @pytest.mark.parametrize("seed", range(8))
-def test_activate(seed, unit):
+def test_activate(agree, seed, unit):
     rng, n, _, _, K = shapes(seed)
     x, bias = rng.normal(0, 10.0 ** (seed % 4), (n, K)), rng.normal(size=K)
     agree(
@@ -63,7 +63,7 @@ def test_activate(seed, unit):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_gate_and_blend(seed):
+def test_gate_and_blend(agree, seed):
     rng, n, _, D, _ = shapes(seed)
     v, fields = visibles(rng, n, D), rng.normal(0, 10.0 ** (seed % 3), (1 + seed % 4, n, D))
     agree(lambda b, *a: b.gate(*a), v, fields, 0 * fields, 0 * fields)
@@ -73,7 +73,7 @@ def test_gate_and_blend(seed):
 
 @pytest.mark.parametrize("scale", [0.1, 8])
 @pytest.mark.parametrize("K", [1, 33, 1100])
-def test_scores(K, scale):
+def test_scores(agree, K, scale):
     rng = np.random.default_rng(K)
     v, W = np.r_[rng.random((70, 6)).round(), rng.random((70, 6))], rng.normal(0, scale, (6, K))
     b, c = rng.normal(size=K), rng.normal(size=6)
@@ -96,7 +96,7 @@ def test_a_model_needs_only_the_seam(make, X, monkeypatch):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_gathering_a_gradient_and_climbing_it(seed):
+def test_gathering_a_gradient_and_climbing_it(agree, seed):
     rng, n, _, D, K = shapes(seed)
     arrays = [
         rng.normal(0, 0.3, s) for s in [*[(D, K), K, D] * 2, D, K, (D, K), K, D, (n, D), (n, K)]
@@ -112,7 +112,7 @@ def test_gathering_a_gradient_and_climbing_it(seed):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_class_units(seed):
+def test_class_units(agree, seed):
     rng, n, L, _, K = shapes(seed)
     x, U, known = (
         rng.normal(0, 4, (n, K)),
@@ -127,7 +127,7 @@ def test_class_units(seed):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_slopes_and_gaussian_gates(seed):
+def test_slopes_and_gaussian_gates(agree, seed):
     rng, n, _, D, _ = shapes(seed)
     (x, y), (fields, z) = rng.normal(size=(2, n, D)), rng.normal(size=(2, 3, n, D))
     for name in ("add", "multiply", "rectify", "through_sigmoid"):
@@ -139,7 +139,7 @@ def test_slopes_and_gaussian_gates(seed):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_tempering(seed):
+def test_tempering(agree, seed):
     rng, n, _, D, K = shapes(seed)
     (v, w), (h, x), (G, H) = (rng.normal(size=(2, n, size)) for size in (D, K, 1))
     agree(lambda b, *a: b.harmony(*a), v, h, x, w[0], G, atol=1e-4)

@@ -120,5 +120,5 @@ def test_unfitted(make, X):
 
 def test_cuda_never_falls_back_to_the_cpu(make, X):
     assert make().fit(X).device_ == "cpu"
-    with pytest.raises(RuntimeError, match="CUDA"):
+    with pytest.raises(RuntimeError, match="needs an NVIDIA GPU"):
         make(device="cuda").fit(X)

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from reference import agree
 
 from rbm_nb.backend import FilterRule, Parameters, Phase, Rule
 from rbm_nb.cpu.convolution import Shape, band_height
@@ -32,7 +31,7 @@ def test_the_cases_reach_every_method():
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_three_convolutions_agree_with_scipy(seed):
+def test_three_convolutions_agree_with_scipy(agree, seed):
     s, v, W, h = case(seed)
     agree(lambda b, *a: b.correlate(*a), v, W, np.nan * h, atol=1e-3)
     agree(lambda b, *a: b.convolve(*a), padded(s, h), W, 1 + np.arange(s.K), np.nan * v, atol=1e-3)
@@ -51,7 +50,7 @@ def test_three_convolutions_are_adjoint(seed):
     )
 
 
-def test_a_batch_of_many_groups():
+def test_a_batch_of_many_groups(agree):
     rng = np.random.default_rng(0)
     v, W, h = (rng.normal(size=s) for s in [(61, 14, 14, 15), (5, 5, 15, 50), (61, 10, 10, 50)])
     agree(lambda b, *a: b.correlate(*a), v, W, np.nan * h, atol=1e-3)
@@ -59,7 +58,7 @@ def test_a_batch_of_many_groups():
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_pooling(seed):
+def test_pooling(agree, seed):
     rng, size = np.random.default_rng(seed), 1 + seed % 3
     n, H, W, K = 2, *rng.integers(3, 9, 2), rng.choice([1, 7, 8, 19])
     x, bias = rng.normal(0, 1 + 20 * (seed % 2), (n, H, W, K)), rng.normal(size=K)
@@ -75,7 +74,7 @@ def test_pooling(seed):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_learn_filters(seed):
+def test_learn_filters(agree, seed):
     rng = np.random.default_rng(seed)
     s, v, W, h = case(seed)
     layer = [

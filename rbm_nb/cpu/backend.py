@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CPUBackend']
 
-# %% ../../nbs/766_cpu_backend.ipynb #55f617c4
+# %% ../../nbs/766_cpu_backend.ipynb #474b9b4b
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ..backend import Array, FilterRule, Parameters, Phase, Rule
+from .. import checks
+from ..backend import Array, FilterRule, Parameters, Phase, Rule, Step
 from rbm_nb.cpu import (
     classes,
     copies,
@@ -28,7 +29,7 @@ from rbm_nb.cpu import (
 )
 from .convolution import Convolver
 
-# %% ../../nbs/766_cpu_backend.ipynb #545be628
+# %% ../../nbs/766_cpu_backend.ipynb #005c7056
 class CPUBackend(Convolver):
     """BLAS and Numba, on as many threads as Numba is given."""
 
@@ -75,11 +76,14 @@ class CPUBackend(Convolver):
         self, X: Any, mean: Array | None, scale: Array | None
     ) -> Callable[[Array | slice, Array], None]:
         def load(rows: Array | slice, out: Array) -> None:
-            batch = X[rows].toarray() if sparse.issparse(X) else X[rows]
+            batch = checks.dense(X[rows])
             out[...] = batch if mean is None else (batch - mean) / scale
 
-        plain = isinstance(X, np.ndarray) and mean is None
-        return partial(copies.gather, np.asarray(X)) if plain else load
+        if mean is None and isinstance(X, np.ndarray):
+            return partial(copies.gather, np.asarray(X))
+        if mean is None and sparse.issparse(X) and X.dtype.itemsize <= 8:
+            return partial(copies.spread, X)
+        return load
 
     def learn_filters(
         self,
@@ -91,6 +95,9 @@ class CPUBackend(Convolver):
         extra: FilterRule,
     ) -> None:
         filter_update.learn_filters(self, layer, gain, data, model, rule, extra)
+
+    def recorded(self, step: Step, stream: Array) -> Step:
+        return step
 
     def stream(self, seed: int, position: int) -> Array:
         return np.array([seed, position], np.uint64)

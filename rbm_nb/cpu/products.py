@@ -103,7 +103,24 @@ def _thin(threads: int, h: Array, W: Array, out: Array) -> None:
                 for i in range(stop - start):
                     out[first + r, start + i] = sums[16 * i + r]
 
-# %% ../../nbs/722_cpu_products.ipynb #4ad8665c
+# %% ../../nbs/722_cpu_products.ipynb #e2473c8f
+@lean
+def _dots(h: Array, W: Array, out: Array) -> None:
+    for i in range(len(W)):
+        total = np.float32(0)
+        for k in range(len(h)):
+            total += h[k] * W[i, k]
+        out[i] = total
+
+
+@kernel
+def _few(threads: int, h: Array, W: Array, out: Array) -> None:
+    for part in prange(threads):
+        start, stop = share(len(W), part, threads, 16)
+        for r in range(len(h)):
+            _dots(h[r], W[start:stop], out[r, start:stop])
+
+# %% ../../nbs/722_cpu_products.ipynb #e3b707ca
 @compiled
 def skips_zeros(v: Array, width: int) -> bool:
     """Whether the sparse route is quicker for a product of `v` that has `width` columns."""
@@ -125,7 +142,9 @@ def up(v: Array, W: Array, out: Array) -> None:
 
 def down(h: Array, W: Array, out: Array) -> None:
     """`out = h W'`."""
-    if len(h) <= 32:
+    if len(h) <= 2:
+        _few(h, W, out)
+    elif len(h) <= 32:
         _thin(h, W, out)
     else:
         dense(1.0, h, W.T, 0.0, out)

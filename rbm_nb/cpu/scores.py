@@ -5,13 +5,17 @@
 # %% auto #0
 __all__ = ['softplus_row', 'softplus_sum', 'pseudo_likelihood']
 
-# %% ../../nbs/734_cpu_scores.ipynb #f4c2f322
+# %% ../../nbs/734_cpu_scores.ipynb #4fec8dea
+from typing import Any
+
 import numpy as np
-from numba import float32, prange
+from numba import float32, float64, prange
 
 from ..backend import Array
-from .kernels import compiled, kernel, share
+from .kernels import compiled, inlined, kernel, lean
+from .products import aligned
 from .units import clamp, exp
+from .vectors import load, multiply_out, plus, times, zero
 
 # %% ../../nbs/734_cpu_scores.ipynb #ffa8bd3b
 @compiled
@@ -44,64 +48,112 @@ def softplus_sum(x: Array, bias: Array) -> Array:
     _softplus_sum(x, bias, out)
     return out
 
-# %% ../../nbs/734_cpu_scores.ipynb #79c28c41
-@compiled
-def _exponentials(w: Array, delta: float, out: Array) -> None:
-    for j in range(len(w)):
-        out[j] = exp(clamp(float32(delta) * w[j], 80.0))
-
-
-@compiled
-def _log_product(on: Array, off: Array, factors: Array, run: int) -> float:
-    total = 0.0
-    for start in range(0, len(on), run):
-        p, q, e = on[start : start + run], off[start : start + run], factors[start : start + run]
-        product = 1.0
-        for j in range(len(p)):
-            product *= q[j] + p[j] * e[j]
-        total += np.log(product)
-    return total
-
-
-@compiled
-def _flip_all(v: Array, on: Array, off: Array, W: Array, c: Array, out: Array) -> None:
-    factors = np.empty((3, W.shape[1]), np.float32)  # for v = 0, v = 1, and any grey value
-    for i in range(len(W)):
-        _exponentials(W[i], 1.0, factors[0])
-        _exponentials(W[i], -1.0, factors[1])
-        reach, largest = float32(0), float32(0)
-        for j in range(W.shape[1]):
-            reach += abs(W[i, j])
-        for j in range(W.shape[1] if reach > 700 else 0):
-            largest = max(largest, abs(W[i, j]))
-        run = int(700 / min(largest, 80)) if reach > 700 else W.shape[1]
-        for r in range(len(v)):
-            delta = 1.0 - 2.0 * v[r, i]
-            kind = 0 if delta == 1 else 1 if delta == -1 else 2
-            if kind == 2:
-                _exponentials(W[i], delta, factors[2])
-            odds = delta * c[i] + _log_product(on[r], off[r], factors[kind], run)
-            out[r] -= max(odds, 0.0) + np.log(1.0 + np.exp(-abs(odds)))
+# %% ../../nbs/734_cpu_scores.ipynb #d1c36f1d
+_ONES = np.ones(8, np.float32)
 
 
 @kernel
-def _pseudo_likelihood(
-    threads: int, v: Array, x: Array, W: Array, b: Array, c: Array, out: Array
+def _odds(threads: int, x: Array, b: Array, out: Array) -> None:
+    """For each 32 hidden units: their t, then the 8 products of four p that scale those back."""
+    for r in prange(len(x)):
+        _odds_row(x[r], b, out[r])
+
+
+@compiled
+def _odds_row(x: Array, b: Array, out: Array) -> None:
+    t, one = np.zeros(32 * len(out), np.float32), float32(1)
+    for j in range(len(x)):
+        t[j] = exp(clamp(-x[j] - b[j], 20.0))
+    for run in range(len(out)):
+        for k in range(32):
+            out[run, k] = t[32 * run + k]
+        for k in range(8):
+            low = (one + out[run, k]) * (one + out[run, k + 8])
+            out[run, 32 + k] = one / (low * (one + out[run, k + 16]) * (one + out[run, k + 24]))
+
+
+@lean
+def _exponentials(w: Array, delta: Any, out: Array) -> bool:
+    """Also says whether the weights are small enough."""
+    large = 0
+    for j in range(len(w)):
+        out[j] = exp(clamp(delta * w[j], 8.0))
+        large += not abs(w[j]) <= 8
+    return large == 0
+
+
+@inlined
+def _times_four(total: Any, t: tuple[Any, ...], factors: Array, at: int) -> Any:
+    a, b = plus(t[0], load(factors, at, total)), plus(t[1], load(factors, at + 8, total))
+    c, d = plus(t[2], load(factors, at + 16, total)), plus(t[3], load(factors, at + 24, total))
+    return times(total, times(times(times(a, b), times(c, d)), t[4]))
+
+
+@lean
+def _eight_products(odds: Array, factors: Array, at: Array, out: Array) -> None:
+    s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = one = load(_ONES, 0, zero(8))
+    a0, a1, a2, a3, a4, a5, a6, a7 = at[0], at[1], at[2], at[3], at[4], at[5], at[6], at[7]
+    for run in range(len(odds)):
+        k, j = 40 * run, 32 * run
+        t = load(odds, k, one), load(odds, k + 8, one), load(odds, k + 16, one), load(odds, k + 24, one), load(odds, k + 32, one)  # fmt: skip
+        s0, s1 = _times_four(s0, t, factors, a0 + j), _times_four(s1, t, factors, a1 + j)
+        s2, s3 = _times_four(s2, t, factors, a2 + j), _times_four(s3, t, factors, a3 + j)
+        s4, s5 = _times_four(s4, t, factors, a4 + j), _times_four(s5, t, factors, a5 + j)
+        s6, s7 = _times_four(s6, t, factors, a6 + j), _times_four(s7, t, factors, a7 + j)
+    for k, total in enumerate((s0, s1, s2, s3, s4, s5, s6, s7)):
+        out[k] = multiply_out(total)
+
+
+@compiled
+def _slow_flip(x: Array, b: Array, w: Array, c: float, delta: Any) -> float:
+    odds = delta * c + softplus_row(x + delta * w, b) - softplus_row(x, b)
+    return float(max(odds, 0.0) + np.log1p(np.exp(-abs(odds))))
+
+
+@compiled
+def _flip_eight(
+    v: Array, x: Array, odds: Array, W: Array, b: Array, c: Array, first: int, out: Array
 ) -> None:
-    for part in prange(threads):
-        start, stop = share(len(v), part, threads, 1)
-        on, off = np.empty((64, len(b)), np.float32), np.empty((64, len(b)), np.float32)
-        for top in range(start, stop, 64):
-            bottom = min(top + 64, stop)
-            for r in range(bottom - top):
-                for j in range(len(b)):
-                    odds = exp(clamp(x[top + r, j] + b[j], 80.0))
-                    on[r, j], off[r, j] = odds / (1 + odds), 1 / (1 + odds)
-            _flip_all(v[top:bottom], on, off, W, c, out[top:bottom])
+    n, width = min(8, len(W) - first), 32 * odds.shape[1]
+    factors = aligned(24 * width).reshape(8, 3, width)  # for v = 0, v = 1, and a grey value
+    factors[:] = 1
+    lifts, made = np.zeros((8, 3)), np.zeros((8, 3), np.bool_)  # lifts are exp(delta * c)
+    at, products, kinds = np.zeros(8, np.intp), np.empty(8, np.float32), np.zeros(8, np.intp)
+    for r in range(len(v)):
+        for k in range(n):
+            value = v[r, first + k]
+            kinds[k] = kind = int(value != 0) + int((value != 0) & (value != 1))
+            at[k] = (3 * k + kind) * width
+            if not made[k, kind]:
+                delta = float32(1) - float32(2) * value
+                small = _exponentials(W[first + k], delta, factors[k, kind])
+                lifts[k, kind], made[k, kind] = (
+                    small * np.exp(float64(delta * c[first + k])),
+                    kind < 2,
+                )
+        _eight_products(odds[r], factors, at, products)
+        together = 1.0
+        for k in range(n):
+            ratio = products[k] * lifts[k, kinds[k]]
+            if 0 < ratio < 1e30 and products[k] > 1e-30:
+                together *= 1 + ratio
+            else:
+                delta = float32(1) - float32(2) * v[r, first + k]
+                out[r] -= _slow_flip(x[r], b, W[first + k], c[first + k], delta)
+        out[r] -= np.log(together)
+
+
+@kernel
+def _flip_all(
+    threads: int, v: Array, x: Array, odds: Array, W: Array, b: Array, c: Array, out: Array
+) -> None:
+    for block in prange(len(out)):
+        _flip_eight(v, x, odds, W, b, c, 8 * int(np.int64(block)), out[block])
 
 
 def pseudo_likelihood(v: Array, x: Array, W: Array, b: Array, c: Array) -> Array:
     """For each row, the sum over i of log P(v_i | the rest), given `x = v W`."""
-    out = np.zeros(len(v))
-    _pseudo_likelihood(v, x, W, b, c, out)
-    return out
+    runs, out = -(-len(b) // 32), np.zeros((-(-len(c) // 8), len(v)))
+    _odds(x, b, odds := aligned(len(v) * runs * 40).reshape(len(v), runs, 40))
+    _flip_all(v, x, odds, W, b, c, out)
+    return np.asarray(out.sum(axis=0))

@@ -67,7 +67,7 @@ def normal(key: Any, index: int) -> Any:
     radius = np.sqrt(float32(-2) * np.log(uniform(key, 2 * index)))
     return radius * np.cos(float32(2 * math.pi) * uniform(key, 2 * index + 1))
 
-# %% ../../nbs/726_cpu_units.ipynb #2e2eb119
+# %% ../../nbs/726_cpu_units.ipynb #ccc84dcd
 @lean
 def _activate_row(x: Array, bias: Array, binary: bool, draw: Array, key: Any, first: int) -> None:
     if binary:
@@ -91,6 +91,14 @@ def _activate(
         _activate_row(x[r], bias, binary, draw[r], key, np.int64(r) * x.shape[1])
 
 
+@lean
+def _activate_few(x: Array, bias: Array, binary: bool, draw: Array, stream: Array) -> None:
+    """The same on one thread, for so few units that waking the others would take longer."""
+    key = next_key(stream) if draw.size else uint64(0)
+    for r in range(len(x)):
+        _activate_row(x[r], bias, binary, draw[r], key, r * x.shape[1])
+
+
 NO_STREAM = np.zeros(0, np.uint64)
 
 
@@ -100,9 +108,10 @@ def activate(
     """Replace `x` by the mean of units with input `x + bias`; put a sample in `draw`."""
     if x.ndim == 4:  # maps: take a whole row of positions at a time, however few the channels
         bias, x = np.tile(bias, x.shape[2]), x.reshape(len(x) * x.shape[1], -1)
-    if draw is None:
-        draw, stream = x[:, :0].copy(), NO_STREAM
-    _activate(x, bias, unit == "bernoulli", draw.reshape(len(x), draw.size // len(x)), stream)
+        draw = None if draw is None else draw.reshape(x.shape)
+    if draw is None or stream is None:
+        draw, stream = np.empty((len(x), 0), np.float32), NO_STREAM
+    (_activate_few if x.size < 4096 else _activate)(x, bias, unit == "bernoulli", draw, stream)
 
 # %% ../../nbs/726_cpu_units.ipynb #c02bdf82
 @compiled

@@ -34,13 +34,14 @@ def race(*jobs: Callable[[], object], rounds: int = 5) -> list[float]:
         seconds[turn, j] = time.perf_counter() - began
     return list(map(float, np.median(seconds[1:], axis=0)))
 
-# %% ../../nbs/455_speed.ipynb #5866f5df
+# %% ../../nbs/455_speed.ipynb #b4a1e806
 PLAIN_PCD = {
     "persistent": True,
     "momentum": 0,
     "weight_decay": 0,
     "centering": False,
     "anneal": False,
+    "device": "cpu",
 }
 
 
@@ -61,11 +62,11 @@ def against_sklearn(X: Array, held_out: Array, batch_size: int, n_iter: int) -> 
         "pseudo_likelihood": [round(score, 1) for score in scores],
     }
 
-# %% ../../nbs/455_speed.ipynb #1f8311a9
+# %% ../../nbs/455_speed.ipynb #259025a7
 def against_blas(X: Array, batch_size: int = 100) -> Record:
     """The GFLOP/s of pmRBM training at 784 x (500 + 500), and of its products alone."""
     start = FrozenEstimator(RBM(1000, n_iter=2, random_state=0).fit(X))
-    model = PMRBM(pretrain=start, batch_size=batch_size, n_iter=3, random_state=0)
+    model = PMRBM(pretrain=start, batch_size=batch_size, n_iter=3, device="cpu", random_state=0)
     v, W = (
         X[:batch_size],
         np.ascontiguousarray(start.components_.reshape(2, 500, -1).swapaxes(1, 2)),
@@ -82,7 +83,7 @@ def against_blas(X: Array, batch_size: int = 100) -> Record:
     work = 2 * batch_size * G.size * len(step) * steps / 1e9
     return {"gflops": [round(work / s) for s in race(partial(model.fit, X), products)]}
 
-# %% ../../nbs/455_speed.ipynb #70c244bc
+# %% ../../nbs/455_speed.ipynb #10e5d42e
 def peak_megabytes(job: Callable[[], Any]) -> float:
     """The most memory that `job` holds at once, beyond what was there before."""
     tracemalloc.start()
@@ -107,7 +108,7 @@ def bench_dense() -> Record:
         for batch_size, n_iter in [(100, 5), (10, 2)]
     ]
     memory = {
-        str(len(X)): peak_megabytes(partial(RBM(500, n_iter=2).fit, X))
+        str(len(X)): peak_megabytes(partial(RBM(500, n_iter=2, device="cpu").fit, X))
         for X in (grey, np.tile(grey, (20, 1)))
     }
     return {"rbm": rows, "pmrbm": against_blas(sets["digits on noise"][:4000]), "megabytes": memory}

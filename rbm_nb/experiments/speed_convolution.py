@@ -5,19 +5,19 @@
 # %% auto #0
 __all__ = ['CASES', 'Case', 'time_case', 'bench_convolution', 'convolution_report']
 
-# %% ../../nbs/460_speed_convolution.ipynb #deac44d4
+# %% ../../nbs/460_speed_convolution.ipynb #87849619
 import logging
 from collections.abc import Callable
 from functools import partial
-from importlib.metadata import version
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..backend import Array
 from ..conv_rbm import ConvRBM
-from .runs import Record, table
+from .runs import Record, table, versions
 from .speed import race
+from .torch_steps import conv_step, conv_weights
 
 # %% ../../nbs/460_speed_convolution.ipynb #a97e20be
 class Case(NamedTuple):
@@ -36,32 +36,18 @@ CASES = {
     "E": Case((40, 23, 29), 72, 6, 20, 400),
 }
 
-# %% ../../nbs/460_speed_convolution.ipynb #a7da6508
+# %% ../../nbs/460_speed_convolution.ipynb #14bb520a
 def _torch_jobs(X: Array, case: Case, channels_last: bool) -> list[Callable[[], object]]:
     import torch
     from torch.nn.functional import conv2d, max_pool2d
 
     layout = torch.channels_last if channels_last else torch.contiguous_format
-    (C, _, _), K, f = case.image, case.n_filters, case.filter_size
-    W, b, c = (
-        (0.01 * torch.randn(K, C, f, f)).to(memory_format=layout),
-        torch.full((K,), -6.0),
-        torch.zeros(C),
-    )
-    batches = torch.from_numpy(X).split(case.batch_size)
-    inner = (..., slice(f - 1, 1 - f), slice(f - 1, 1 - f))
+    W, b, c = conv_weights(case.n_filters, case.image[0], case.filter_size, layout, "cpu")
+    batches, step = torch.from_numpy(X).split(case.batch_size), conv_step(W, b, c, layout)
 
     def fit() -> None:
         for batch in batches:
-            v = batch.to(memory_format=layout)
-            h, fantasy = conv2d(v, W, b).sigmoid_(), v.clone()
-            fantasy[inner] = conv2d(
-                torch.rand_like(h).lt_(h), W.flip(2, 3).transpose(0, 1), c
-            ).sigmoid_()
-            G = torch.nn.grad.conv2d_weight(v, W.shape, h)
-            G -= torch.nn.grad.conv2d_weight(fantasy, W.shape, conv2d(fantasy, W, b).sigmoid_())
-            W.add_(G, alpha=0.1 / h[:, 0].numel())
-            c.add_((v - fantasy).mean((0, 2, 3)), alpha=0.1)
+            step(batch)
 
     def transform() -> Any:
         return torch.cat(
@@ -90,7 +76,12 @@ def time_case(case: Case) -> Record:
     """Images a second, for `fit` and for `transform`."""
     X = np.random.default_rng(0).random((case.n_images, *case.image), np.float32) ** 4
     ours = ConvRBM(
-        case.n_filters, case.filter_size, always_on=False, batch_size=case.batch_size, n_iter=1
+        case.n_filters,
+        case.filter_size,
+        always_on=False,
+        device="cpu",
+        batch_size=case.batch_size,
+        n_iter=1,
     )
     fits, transforms, plain = zip(
         *(_torch_jobs(X, case, last) for last in (False, True)), strict=True
@@ -106,10 +97,7 @@ def time_case(case: Case) -> Record:
 
 def bench_convolution() -> Record:
     """All the measurements on this page."""
-    try:
-        peers = {name: version(name) for name in ("torch", "learnergy")}
-    except ImportError as error:
-        raise ImportError('This benchmark needs its peers: pip install ".[bench]"') from error
+    peers = versions("torch", "learnergy")
     return {"cases": {name: time_case(case) for name, case in CASES.items()}, "peers": peers}
 
 
