@@ -2,7 +2,7 @@
 PYTHON ?= python3
 DEV := .venv-dev/bin
 
-.PHONY: demo test lint lab export readme
+.PHONY: demo test lint lab docs export readme
 
 demo: .venv-demo/ready
 	.venv-demo/bin/rbm-nb demo
@@ -17,6 +17,21 @@ lint: .venv-dev/ready
 
 lab: .venv-dev/ready
 	$(DEV)/jupyter lab nbs
+
+# nbdev would try to install a missing Quarto with sudo, so we find one first.
+ifeq ($(shell command -v quarto),)
+WITH_QUARTO := micromamba run --prefix $(CURDIR)/.venv-quarto
+docs: .venv-quarto/ready
+endif
+
+docs: .venv-dev/ready
+	PYTHONPATH=$(CURDIR) $(WITH_QUARTO) $(DEV)/nbdev-docs
+	$(DEV)/python tools/check_site.py _docs
+
+.venv-quarto/ready:
+	@command -v micromamba >/dev/null || { echo "The site needs Quarto. Put quarto on the PATH (https://quarto.org), or micromamba, which will fetch it from conda-forge." >&2; exit 1; }
+	micromamba create --yes --quiet --prefix $(CURDIR)/$(@D) --override-channels --channel conda-forge 'quarto>=1.6'
+	@touch $@
 
 export: .venv-dev/ready
 	$(DEV)/nbdev-clean

@@ -22,7 +22,7 @@ from .files import write_atomically
 from .pmrbm import thawed
 from .saving import load, save
 
-# %% ../nbs/650_checkpoints.ipynb #d4adeea6
+# %% ../nbs/650_checkpoints.ipynb #f663f515
 CHECKPOINT_SECONDS = 10
 M = TypeVar("M", bound=Model)
 
@@ -70,10 +70,15 @@ class Checkpoints:
 
 def settings(model: Any) -> dict[str, Any]:
     """The settings that decide what a model learns, as plain values."""
-    ignored = ("verbose", "warm_start", "device", "pretrain")
+    ignored = ("verbose", "warm_start", "device", "n_jobs", "pretrain")
     return {
         name: value for name, value in model.get_params(deep=False).items() if name not in ignored
     }
+
+
+def _hash(x: Any) -> str:
+    """The same for an array as for the memory map that a worker process gets in its place."""
+    return str(joblib.hash(x, coerce_mmap=True))
 
 
 def _essence(x: Any) -> Any:
@@ -91,4 +96,4 @@ def _essence(x: Any) -> Any:
             _essence(thawed(start)),
             weights,
         )
-    return [_essence(item) for item in x] if isinstance(x, tuple | list) else joblib.hash(x)
+    return [_essence(item) for item in x] if isinstance(x, tuple | list) else _hash(x)

@@ -9,13 +9,12 @@ __all__ = ['ConvLayer']
 from .backend import DeviceArray, FilterRule, Parameters, Phase, Rule
 from .layers import Layer
 
-# %% ../nbs/150_convolution.ipynb #896f579a
+# %% ../nbs/150_convolution.ipynb #15d16836
 class ConvLayer(Layer):
     """Maps of hidden units that share their filters. Its weights are W, b, c and the gains."""
 
     border: DeviceArray | None = None  # images whose borders `visible` holds; None samples them
     block = 1  # the side of the blocks whose units compete
-    learns = True
     filter_rule: FilterRule
 
     def hidden_shape(self, v_shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -60,8 +59,8 @@ class ConvLayer(Layer):
     def learn(self, data: Phase, model: Phase | None, rule: Rule) -> None:
         assert model is not None, "filters learn from two phases"
         W, b, c, gain, *memory = self.arrays
-        if self.learns:
-            parameters = Parameters(W, b, c, *memory)
+        if self.pace:
+            parameters, rule = Parameters(W, b, c, *memory), self.adapted(rule)
             self.backend.learn_filters(parameters, gain, data, model, rule, self.filter_rule)
 
     def _padded(self, h: DeviceArray) -> DeviceArray:

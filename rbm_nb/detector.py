@@ -6,7 +6,7 @@
 __all__ = ['THRESHOLD', 'N_RANDOM', 'MOST_VALUES', 'PAPER', 'fit_templates', 'mine', 'random_windows', 'shifted',
            'checked_windows', 'PedestrianDetector', 'check_search']
 
-# %% ../nbs/365_detector.ipynb #44eb08a8
+# %% ../nbs/365_detector.ipynb #668545ac
 import heapq
 from collections.abc import Iterable, Sequence
 from functools import partial
@@ -23,7 +23,7 @@ from .backend import Array
 from .classifier import label_column
 from .data.images import MAX_PIXELS, Picture, as_bytes, list_pictures, read_grey
 from .devices import get_backend
-from .estimator import SETTINGS, Configured
+from .estimator import PASSED_ON, Configured
 from .maps import image_tags, random_patches
 from .parts import WINDOW, Extractor
 from .saving import load_shipped, savable
@@ -81,7 +81,7 @@ def shifted(windows: Array, rng: np.random.Generator) -> Array:
     padded = np.pad(windows, [(0, 0), (3, 3), (2, 2)], "edge")
     return np.concatenate([random_patches(w[None, ..., None], WINDOW, 1, rng)[0] for w in padded])
 
-# %% ../nbs/365_detector.ipynb #786009f8
+# %% ../nbs/365_detector.ipynb #85b93ce7
 THRESHOLD = 0.4
 N_RANDOM, MOST_VALUES = 12_000, 95_000_000
 PAPER = {
@@ -107,7 +107,7 @@ _SETTINGS = {
     "edge_stride": checks.Requirement(lambda x: x in (1, 2, 4), "1, 2 or 4"),
     **dict.fromkeys(["n_steps", "n_copies", "n_rounds"], checks.whole(0)),
     "C": checks.POSITIVE,
-    **{name: SETTINGS[name] for name in ("device", "verbose")},
+    **PASSED_ON,
 }
 
 

@@ -16,7 +16,7 @@ import numpy as np
 
 from .backend import Backend
 
-# %% ../nbs/702_devices.ipynb #16d04248
+# %% ../nbs/702_devices.ipynb #079374fb
 _INSTALL = 'Install CuPy for your driver: pip install ".[cuda12]" or ".[cuda13]", in a clone.'
 
 
@@ -44,7 +44,7 @@ def gpu_trouble() -> str | None:
     from rbm_nb.cuda.backend import trial
 
     try:
-        np.testing.assert_allclose(*(trial(_backend(x)()) for x in ("cuda", "cpu")), atol=1e-3)
+        np.testing.assert_allclose(trial(_backend("cuda")()), trial(_backend("cpu")()), atol=1e-3)
     except Exception as error:  # CuPy's compiler, driver and loader each have errors of their own
         trouble = f"this one failed a trial run. {_INSTALL} The failure was {error!r}"
         warnings.warn(f"rbm_nb will not use the GPU, since {trouble}", stacklevel=2)

@@ -47,7 +47,7 @@ class Workspace:
             self.chains[name] = self.backend.zeros(shape)
         return self.chains[name]
 
-# %% ../nbs/605_layers.ipynb #190b4475
+# %% ../nbs/605_layers.ipynb #e290933b
 Statistics = tuple[Phase, Phase | None]
 
 
@@ -111,11 +111,14 @@ class Layer:
         """Add the means of `v' h`, `h` and `v`, with these weights, to the next step's gradient."""
         self.backend.accumulate(self.gradient, phase, (W, b, c))
 
+    def adapted(self, rule: Rule) -> Rule:
+        """The model's rule, with this layer's departures from it."""
+        rule = rule._replace(**self.own_rule) if self.own_rule else rule
+        return rule if self.pace == 1 else rule._replace(rate=rule.rate * self.pace)
+
     def learn(self, data: Phase, model: Phase | None, rule: Rule) -> None:
         """Move towards the data's statistics and from the model's, or along what was pushed."""
-        parameters = Parameters(self.W, self.b, *self.arrays[2:])
-        rule = rule._replace(**self.own_rule) if self.own_rule else rule
-        rule = rule if self.pace == 1 else rule._replace(rate=rule.rate * self.pace)
+        parameters, rule = Parameters(self.W, self.b, *self.arrays[2:]), self.adapted(rule)
         if model is None:
             self.backend.climb(parameters, data, self.gradient, rule)
         else:

@@ -5,10 +5,11 @@
 # %% auto #0
 __all__ = ['RULE', 'MOST_IMAGES', 'CROP', 'percentile_box', 'box_around', 'ObjectLocalizer', 'in_pixels']
 
-# %% ../nbs/375_localizer.ipynb #c4f64923
+# %% ../nbs/375_localizer.ipynb #fa562b54
 import math
 from collections.abc import Iterable, Sequence
-from functools import cache, partial
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Self, cast
 
@@ -23,9 +24,10 @@ from . import checks
 from .backend import Array
 from .checkpoints import Checkpoints, settings
 from .conv_pmrbm import ConvPMRBM
+from .conv_rbm import ConvRBM
 from .data.images import Picture, labelled_pictures, list_pictures, read_grey
 from .devices import get_backend
-from .estimator import SETTINGS, Configured
+from .estimator import PASSED_ON, Configured
 from rbm_nb.object_parts import (
     FILTER,
     crops,
@@ -37,6 +39,7 @@ from rbm_nb.object_parts import (
     switch_map,
     whitened,
 )
+from .parallel import in_parallel
 from .pmrbm import share_out
 from .saving import load_shipped, savable
 
@@ -84,7 +87,7 @@ def box_around(claimed: Array, edges: Array) -> Array:
         np.clip(middle + growth * (box - middle) + np.repeat([-1, 1], 2) * RULE["margin"], 0, 1)
     )
 
-# %% ../nbs/375_localizer.ipynb #061c8a76
+# %% ../nbs/375_localizer.ipynb #07468913
 MOST_IMAGES, CROP = 3000, 3 * FILTER + 2
 _SETTINGS = {
     "n_filters": checks.Requirement(
@@ -92,8 +95,35 @@ _SETTINGS = {
     ),
     "n_class_filters": checks.whole(1),
     "n_steps": checks.whole(1),
-    **{name: SETTINGS[name] for name in ("device", "verbose")},
+    "n_jobs": checks.Requirement(
+        lambda x: x in (None, -1) or checks.whole(1).holds(x), "None, -1, or a number of processes"
+    ),
+    **PASSED_ON,
 }
+
+
+@dataclass
+class _Stage:
+    """Trains one of the localiser's models. It holds little, so it can be sent to a worker."""
+
+    store: Checkpoints
+    seed: int
+    device: str
+    key: tuple[Any, ...]
+
+    def __call__(
+        self, model: Any, steps: float, key: Any, maps: list[Array], reach: float = 1
+    ) -> Any:
+        """`model`, after about that many updates on crops of `maps`."""
+        epochs = max(2, math.ceil(steps / 300))
+        n = math.ceil(steps / epochs) * model.batch_size
+        model.set_params(n_iter=epochs, random_state=self.seed, device=self.device)
+        key = settings(model), n, *self.key, key
+        return self.store.stage(model, lambda: (crops(maps, n, CROP, self.seed, reach), None), key)
+
+
+def _maps_of(edges: ConvRBM, images: list[Array]) -> list[Array]:
+    return [edge_maps(edges, image).astype(np.float16) for image in images]
 
 
 @savable
@@ -111,6 +141,7 @@ class ObjectLocalizer(Configured):
         *,
         n_class_filters: int = 8,
         n_steps: int = 600,
+        n_jobs: int | None = None,
         device: str = "auto",
         random_state: Any = None,
         verbose: int = 0,
@@ -142,55 +173,22 @@ class ObjectLocalizer(Configured):
         scenery = scenery[:: math.ceil(len(scenery) / 400) or 1]
         white, digest = self._read(pictures[i] for i in rows)
         white_scenery, scenery_digest = self._read(scenery)
-        labels, store = labels[rows], Checkpoints(checkpoints)
         resumable = self.random_state is None and checkpoints is not None
         seed = int(digest[:7], 16) if resumable else checks.new_seed(self.random_state)
+        key = digest, self.n_steps, tuple(self.n_filters)
+        stage, labels = _Stage(Checkpoints(checkpoints), seed, self.device, key), labels[rows]
 
-        def stage(model: Any, steps: float, key: Any, source: Any, reach: float = 1) -> Any:
-            """`model`, after about that many updates on crops of what `source` returns."""
-            epochs = max(2, math.ceil(steps / 300))
-            n = math.ceil(steps / epochs) * model.batch_size
-            model.set_params(n_iter=epochs, random_state=seed, device=self.device)
-            key = settings(model), n, digest, self.n_steps, tuple(self.n_filters), key
-            return store.stage(model, lambda: (crops(source(), n, CROP, seed, reach), None), key)
-
-        edges = stage(edge_model(), self.n_steps, "edges", lambda: white)
-
-        @cache
-        def maps(of_scenery: bool = False) -> list[Array]:
-            images = white_scenery if of_scenery else white
-            return [edge_maps(edges, image).astype(np.float16) for image in images]
-
-        def of_class(k: int) -> list[Array]:
-            return [maps()[i] for i in np.flatnonzero(labels == k)]
-
+        edges = stage(edge_model(), self.n_steps, "edges", white)
+        maps = _maps_of(edges, white)
         each = max(self.n_class_filters, math.ceil(2 * sum(self.n_filters) / len(classes)))
-        steps = self.n_steps / 6 * max(1, each / 32)
-        models = [
-            stage(
-                part_model(each), min(steps, self.n_steps), (labels, k), partial(of_class, k), 0.7
-            )
-            for k in tqdm(range(len(classes)), "classes", disable=not self.verbose)
-        ]
-        scores = selectivity(gathered(models), maps(), labels)
-        groups = [gathered(models, units) for units in share_out(scores, self.n_filters)]
+        groups = self._class_parts(stage, each, maps, labels)
         if scenery:
-            other = part_model(self.n_filters[1])
-            groups[1] = stage(other, self.n_steps / 2, scenery_digest, partial(maps, True))
-        model = ConvPMRBM(
-            tuple(self.n_filters),
-            FILTER,
-            shared_switches=True,
-            n_sweeps=1 if scenery else 2,
-            even_start=bool(scenery),
-            learn_others=not scenery,
-            pretrain=list(map(FrozenEstimator, groups)),
-            head_start=0,
-            batch_size=8,
-            verbose=self.verbose,
+            other, seen = part_model(self.n_filters[1]), _maps_of(edges, white_scenery)
+            groups[1] = stage(other, self.n_steps / 2, scenery_digest, seen)
+        model = self._gated_model(groups, bool(scenery))
+        model = stage(
+            model, self.n_steps, (labels, each, scenery_digest), maps, 0.7 if scenery else 1
         )
-        key = labels, each, scenery_digest
-        model = stage(model, self.n_steps, key, maps, 0.7 if scenery else 1)
         model.set_params(pretrain=None, verbose=0)
         self.__dict__.update(edges_=edges, parts_=model, classes_=classes)
         return self
@@ -206,6 +204,30 @@ class ObjectLocalizer(Configured):
     def switch_map(self, image: Picture) -> Array:
         """The first group's share of each position, on a grid of about 64 x 64 over the image."""
         return self._look(read_grey(image))[0]
+
+    def _class_parts(self, stage: _Stage, each: int, maps: list[Array], labels: Array) -> list[Any]:
+        """Train `each` filters for every class, and share them out between the two groups."""
+        steps, jobs = min(self.n_steps / 6 * max(1, each / 32), self.n_steps), {}
+        for k in range(labels.max() + 1):
+            own = [maps[i] for i in np.flatnonzero(labels == k)]
+            jobs[k] = partial(stage, part_model(each), steps, (labels, k), own, 0.7)
+        models = list(in_parallel(jobs, "classes" * bool(self.verbose), self.n_jobs).values())
+        scores = selectivity(gathered(models), maps, labels)
+        return [gathered(models, units) for units in share_out(scores, self.n_filters)]
+
+    def _gated_model(self, groups: list[Any], scenery: bool) -> ConvPMRBM:
+        return ConvPMRBM(
+            tuple(self.n_filters),
+            FILTER,
+            shared_switches=True,
+            n_sweeps=1 if scenery else 2,
+            even_start=scenery,
+            learn_others=not scenery,
+            pretrain=list(map(FrozenEstimator, groups)),
+            head_start=0,
+            batch_size=8,
+            verbose=self.verbose,
+        )
 
     def _look(self, grey: Array) -> tuple[Array, Array]:
         """The switch map, and the strength of the edges."""

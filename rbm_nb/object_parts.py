@@ -6,7 +6,7 @@
 __all__ = ['SIDE', 'FILTER', 'whitened', 'edge_model', 'edge_maps', 'crops', 'part_model', 'gathered', 'selectivity',
            'switch_map']
 
-# %% ../nbs/370_object_parts.ipynb #d4120633
+# %% ../nbs/370_object_parts.ipynb #186f9b83
 import math
 from collections.abc import Sequence
 
@@ -14,9 +14,8 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 
 from .backend import Array
-from .conv_pmrbm import ConvPMRBM, peak_inputs
+from .conv_pmrbm import ConvPMRBM, favouring, peak_inputs
 from .conv_rbm import ConvRBM
-from .pmrbm import class_t
 
 # %% ../nbs/370_object_parts.ipynb #a39ca348
 SIDE, FILTER = 128, 8
@@ -54,7 +53,7 @@ def crops(maps: Sequence[Array], n: int, side: int, seed: int, reach: float = 1)
 def _at_least(maps: Array, side: int) -> Array:
     return np.pad(maps, [(0, max(side - n, 0)) for n in maps.shape[:2]] + [(0, 0)])
 
-# %% ../nbs/370_object_parts.ipynb #348e9a4f
+# %% ../nbs/370_object_parts.ipynb #7dcdf198
 def part_model(n_filters: int) -> ConvRBM:
     return ConvRBM(n_filters, FILTER, always_on=False, batch_size=8)
 
@@ -73,7 +72,7 @@ def selectivity(union: ConvRBM, maps: Sequence[Array], labels: Array) -> Array:
     if len(set(labels)) == 1:
         return np.zeros(union.n_filters)
     peaks = np.concatenate([peak_inputs(union, _at_least(m, FILTER)[None]) for m in maps])
-    return np.asarray(-class_t(peaks.__getitem__, labels, union.n_filters).min(axis=0))
+    return favouring(peaks, labels)
 
 # %% ../nbs/370_object_parts.ipynb #8097c58f
 def switch_map(model: ConvPMRBM, maps: Array) -> Array:

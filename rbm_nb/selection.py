@@ -5,26 +5,28 @@
 # %% auto #0
 __all__ = ['RBMFS']
 
-# %% ../nbs/270_selection.ipynb #aa61721c
+# %% ../nbs/270_selection.ipynb #18b1df23
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from . import checks
 from .backend import Array
 from .devices import get_backend
-from .estimator import Weights
+from .estimator import PASSED_ON, Configured, Weights
 from .pmrbm import PRETRAIN, pretrainer, ranking_labels, t_scores, thawed
 from .rbm import RBM
 
-# %% ../nbs/270_selection.ipynb #7c046b24
-class RBMFS(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+# %% ../nbs/270_selection.ipynb #6c8994ac
+class RBMFS(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Configured):
     """The `n_components` units of an RBM that best tell the classes apart.
 
     `pretrain` is the RBM, as for `PMRBM`. `None` trains a sparse one with 2.4 times as many units.
     """
+
+    _requirements = {"n_components": checks.whole(1), "pretrain": PRETRAIN} | PASSED_ON
 
     def __init__(
         self,
@@ -35,16 +37,11 @@ class RBMFS(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         random_state: Any = None,
         verbose: int = 0,
     ) -> None:
-        self.n_components = n_components
-        self.pretrain = pretrain
-        self.device = device
-        self.random_state = random_state
-        self.verbose = verbose
+        self._store(locals())
 
     def fit(self, X: Any, y: Any) -> Self:
         """Train the RBM, and rank its units by `t_scores`."""
-        checks.whole(1).check("n_components", self.n_components)
-        PRETRAIN.check("pretrain", self.pretrain)
+        self._check_settings()
         get_backend(self.device)
         if y is None:
             raise ValueError("RBMFS requires y to be passed, but the target y is None.")

@@ -5,19 +5,20 @@
 # %% auto #0
 __all__ = ['RELAX_BELOW', 'RELAX_TOP', 'above', 'ConvStack']
 
-# %% ../nbs/310_stacking.ipynb #6ee63d68
+# %% ../nbs/310_stacking.ipynb #3077794b
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, Self, cast
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from . import checks, maps
 from .backend import Array
 from .conv_rbm import ConvRBM
+from .estimator import PASSED_ON, Configured
 from .gpu_arrays import beside
 
 # %% ../nbs/310_stacking.ipynb #cd108d0f
@@ -25,15 +26,26 @@ def above(layer: ConvRBM, images: Any) -> maps.LazyMaps:
     """The pooled maps of `images`, computed when they are asked for."""
     return maps.LazyMaps(images, partial(layer._pooled, work=layer._workspace()))
 
-# %% ../nbs/310_stacking.ipynb #596fe321
+# %% ../nbs/310_stacking.ipynb #a8221242
 RELAX_BELOW, RELAX_TOP = (1.0, -4.0), (0.5, -2.0)
 
 
-class ConvStack(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+_LAYERS = checks.Requirement(
+    lambda x: isinstance(x, list | tuple) and len(x) > 0 and all(isinstance(m, ConvRBM) for m in x),
+    "a list of one or more ConvRBMs",
+)
+
+
+class ConvStack(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Configured):
     """`ConvRBM`s trained greedily, bottom first. `transform` gives the top maps as flat rows.
 
     `relax`, `device`, `random_state` and `verbose` apply to each layer that has not set them.
     """
+
+    _requirements = {
+        "layers": checks.either(checks.NONE, _LAYERS),
+        "relax": checks.FLAG,
+    } | PASSED_ON
 
     def __init__(
         self,
@@ -44,11 +56,7 @@ class ConvStack(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         random_state: Any = None,
         verbose: int = 0,
     ) -> None:
-        self.layers = layers
-        self.relax = relax
-        self.device = device
-        self.random_state = random_state
-        self.verbose = verbose
+        self._store(locals())
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Train each layer in turn. After Ctrl-C, the stack is the layers that had begun."""
@@ -102,9 +110,8 @@ class ConvStack(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return self
 
     def _fresh_layers(self) -> list[ConvRBM]:
+        self._check_settings()
         given = [ConvRBM(15), ConvRBM(50)] if self.layers is None else self.layers
-        _LAYERS.check("layers", given)
-        checks.FLAG.check("relax", self.relax)
         layers: list[ConvRBM] = clone(list(given))
         seeds, defaults = check_random_state(self.random_state), ConvRBM().get_params()
         for layer in layers:
@@ -139,9 +146,3 @@ class ConvStack(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     def __sklearn_tags__(self) -> Any:
         return maps.image_tags(super().__sklearn_tags__())
-
-
-_LAYERS = checks.Requirement(
-    lambda x: isinstance(x, list | tuple) and len(x) > 0 and all(isinstance(m, ConvRBM) for m in x),
-    "a list of one or more ConvRBMs",
-)

@@ -38,7 +38,11 @@ def test_cupys_own_compiler_takes_it_too(module):
         assert nvrtc.getCUBIN(program)
 
 
-SUM = "KERNEL total(float* x) { %s; float s = column_sum(x[thread()]); if (!threadIdx.y) x[thread()] = s; }"
+SUM = """KERNEL total(float* x) {
+  %s;
+  float sum = column_sum(x[thread()]);
+  if (!threadIdx.y) x[thread()] = sum;
+}"""
 
 
 def column_totals(value=1, before=""):

@@ -5,24 +5,20 @@
 # %% auto #0
 __all__ = ['harmony', 'exchange']
 
-# %% ../../nbs/762_cpu_exchange.ipynb #cc3b9e75
+# %% ../../nbs/762_cpu_exchange.ipynb #63676d57
 import numpy as np
 
 from ..backend import Array
 from .kernels import compiled
+from .products import dot
 from .units import next_key, uniform
 
-# %% ../../nbs/762_cpu_exchange.ipynb #3e46a3af
+# %% ../../nbs/762_cpu_exchange.ipynb #78d2fe69
 @compiled
 def harmony(v: Array, h: Array, x: Array, tilt: Array, out: Array) -> None:
     """`out = x h' + v tilt'` for each row."""
     for r in range(len(v)):
-        total = np.float32(0)
-        for j in range(h.shape[1]):
-            total += x[r, j] * h[r, j]
-        for i in range(len(tilt)):
-            total += v[r, i] * tilt[i]
-        out[r, 0] = total
+        out[r, 0] = dot(x[r], h[r]) + dot(v[r], tilt)
 
 
 @compiled

@@ -5,20 +5,20 @@
 # %% auto #0
 __all__ = ['softplus_row', 'softplus_sum', 'pseudo_likelihood']
 
-# %% ../../nbs/734_cpu_scores.ipynb #4fec8dea
+# %% ../../nbs/734_cpu_scores.ipynb #6d3c0d51
 from typing import Any
 
 import numpy as np
 from numba import float32, float64, prange
 
 from ..backend import Array
-from .kernels import compiled, inlined, kernel, lean
+from .kernels import compiled, inlined, kernel, lean, reordered
 from .products import aligned
 from .units import clamp, exp
 from .vectors import load, multiply_out, plus, times, zero
 
-# %% ../../nbs/734_cpu_scores.ipynb #ffa8bd3b
-@compiled
+# %% ../../nbs/734_cpu_scores.ipynb #52ce540b
+@reordered
 def _softplus_run(x: Array, bias: Array) -> float:
     total, product = 0.0, 1.0
     for j in range(len(x)):
@@ -48,7 +48,7 @@ def softplus_sum(x: Array, bias: Array) -> Array:
     _softplus_sum(x, bias, out)
     return out
 
-# %% ../../nbs/734_cpu_scores.ipynb #d1c36f1d
+# %% ../../nbs/734_cpu_scores.ipynb #037465a3
 _ONES = np.ones(8, np.float32)
 
 
@@ -89,19 +89,23 @@ def _times_four(total: Any, t: tuple[Any, ...], factors: Array, at: int) -> Any:
     return times(total, times(times(times(a, b), times(c, d)), t[4]))
 
 
-@lean
+@inlined
 def _eight_products(odds: Array, factors: Array, at: Array, out: Array) -> None:
     s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = one = load(_ONES, 0, zero(8))
-    a0, a1, a2, a3, a4, a5, a6, a7 = at[0], at[1], at[2], at[3], at[4], at[5], at[6], at[7]
+    w = factors.shape[1]
+    a0, a1, a2, a3 = w * at[0], w * at[1], w * at[2], w * at[3]
+    a4, a5, a6, a7 = w * at[4], w * at[5], w * at[6], w * at[7]
     for run in range(len(odds)):
         k, j = 40 * run, 32 * run
-        t = load(odds, k, one), load(odds, k + 8, one), load(odds, k + 16, one), load(odds, k + 24, one), load(odds, k + 32, one)  # fmt: skip
+        t0, t1, t2 = load(odds, k, one), load(odds, k + 8, one), load(odds, k + 16, one)
+        t = t0, t1, t2, load(odds, k + 24, one), load(odds, k + 32, one)
         s0, s1 = _times_four(s0, t, factors, a0 + j), _times_four(s1, t, factors, a1 + j)
         s2, s3 = _times_four(s2, t, factors, a2 + j), _times_four(s3, t, factors, a3 + j)
         s4, s5 = _times_four(s4, t, factors, a4 + j), _times_four(s5, t, factors, a5 + j)
         s6, s7 = _times_four(s6, t, factors, a6 + j), _times_four(s7, t, factors, a7 + j)
-    for k, total in enumerate((s0, s1, s2, s3, s4, s5, s6, s7)):
-        out[k] = multiply_out(total)
+    out[0], out[1], out[2] = multiply_out(s0), multiply_out(s1), multiply_out(s2)
+    out[3], out[4], out[5] = multiply_out(s3), multiply_out(s4), multiply_out(s5)
+    out[6], out[7] = multiply_out(s6), multiply_out(s7)
 
 
 @compiled
@@ -111,30 +115,37 @@ def _slow_flip(x: Array, b: Array, w: Array, c: float, delta: Any) -> float:
 
 
 @compiled
+def _room(width: int) -> tuple[Array, Array, Array, Array, Array]:
+    """For eight visible units, when each is 0, 1 or grey: the factors, and exp(delta * c)."""
+    factors = aligned(24 * (width + 16)).reshape(24, -1)  # staggered, to share the cache evenly
+    factors[:, width - 32 :] = 1
+    return (
+        factors,
+        np.zeros(24),
+        np.zeros(24, np.bool_),
+        np.zeros(8, np.intp),
+        np.empty(8, np.float32),
+    )
+
+
+@lean
 def _flip_eight(
-    v: Array, x: Array, odds: Array, W: Array, b: Array, c: Array, first: int, out: Array
+    v: Array, x: Array, odds: Array, weights: tuple[Array, ...], first: int, room: Any, out: Array
 ) -> None:
-    n, width = min(8, len(W) - first), 32 * odds.shape[1]
-    factors = aligned(24 * width).reshape(8, 3, width)  # for v = 0, v = 1, and a grey value
-    factors[:] = 1
-    lifts, made = np.zeros((8, 3)), np.zeros((8, 3), np.bool_)  # lifts are exp(delta * c)
-    at, products, kinds = np.zeros(8, np.intp), np.empty(8, np.float32), np.zeros(8, np.intp)
+    (W, b, c), (factors, lifts, made, at, products), n = weights, room, min(8, v.shape[1] - first)
     for r in range(len(v)):
         for k in range(n):
             value = v[r, first + k]
-            kinds[k] = kind = int(value != 0) + int((value != 0) & (value != 1))
-            at[k] = (3 * k + kind) * width
-            if not made[k, kind]:
+            kind = int(value != 0) + int((value != 0) & (value != 1))
+            at[k] = slot = 3 * k + kind
+            if not made[slot]:
                 delta = float32(1) - float32(2) * value
-                small = _exponentials(W[first + k], delta, factors[k, kind])
-                lifts[k, kind], made[k, kind] = (
-                    small * np.exp(float64(delta * c[first + k])),
-                    kind < 2,
-                )
+                small = _exponentials(W[first + k], delta, factors[slot])
+                lifts[slot], made[slot] = small * np.exp(float64(delta * c[first + k])), kind < 2
         _eight_products(odds[r], factors, at, products)
         together = 1.0
         for k in range(n):
-            ratio = products[k] * lifts[k, kinds[k]]
+            ratio = products[k] * lifts[at[k]]
             if 0 < ratio < 1e30 and products[k] > 1e-30:
                 together *= 1 + ratio
             else:
@@ -148,7 +159,8 @@ def _flip_all(
     threads: int, v: Array, x: Array, odds: Array, W: Array, b: Array, c: Array, out: Array
 ) -> None:
     for block in prange(len(out)):
-        _flip_eight(v, x, odds, W, b, c, 8 * int(np.int64(block)), out[block])
+        first, room = 8 * int(np.int64(block)), _room(32 * odds.shape[1])
+        _flip_eight(v, x, odds, (W, b, c), first, room, out[block])
 
 
 def pseudo_likelihood(v: Array, x: Array, W: Array, b: Array, c: Array) -> Array:

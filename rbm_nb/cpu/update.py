@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['learn', 'accumulate', 'climb']
 
-# %% ../../nbs/730_cpu_update.ipynb #6cd2e965
+# %% ../../nbs/730_cpu_update.ipynb #b240972c
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from numba import float32, prange
 from ..backend import Array, Gradient, Parameters, Phase, Rule
 from . import products
 from .kernels import compiled, kernel, lean, share
-from .products import STRIP, aligned, list_nonzeros, pack_strip, sum_rows
+from .products import STRIP, aligned, dot, list_nonzeros, pack_strip, sum_rows
 
 # %% ../../nbs/730_cpu_update.ipynb #18c1be1b
 @compiled
@@ -78,7 +78,7 @@ def _sparse_gradient(v_data: Array, v_model: Array, packed: Array, top: int, out
     for s in range(len(packed)):
         sum_rows(values, offsets, counts, packed[s], min(s * STRIP, out.shape[1] - STRIP), out)
 
-# %% ../../nbs/730_cpu_update.ipynb #aef86a27
+# %% ../../nbs/730_cpu_update.ipynb #a9acb4e1
 _PARTS, _BLOCK = 16, 50
 _NOT_GIVEN = np.zeros(0, np.float32), np.zeros(0, np.float32)
 
@@ -96,18 +96,16 @@ def _step_row(
     numbers: tuple[Any, Any, Any],
 ) -> Any:
     rate, momentum, decay = numbers
-    c_shift = float32(0)
     if momentum == 0 and len(b_shift) == 0:
         for j in range(len(W)):
             W[j] += rate * (G[j] - decay * W[j])
-        return c_shift
+        return float32(0)
     for j in range(len(W)):
         smooth = _smooth(velocity[j], G[j] - mu * dh[j] - dv * lam[j] - decay * W[j], momentum)
         velocity[j] = smooth
         W[j] += rate * smooth
         b_shift[j] += mu * smooth
-        c_shift += lam[j] * smooth
-    return c_shift
+    return dot(lam, velocity)
 
 
 @kernel

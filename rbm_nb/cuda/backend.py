@@ -50,12 +50,12 @@ class CUDABackend(Update, FilterUpdate, Slopes, Pooling, Classes, Scores):
     def recorded(self, step: Step, stream: Counter) -> Step:
         return Recorded(self, step, stream)
 
-# %% ../../nbs/855_cuda_backend.ipynb #6b742b71
+# %% ../../nbs/855_cuda_backend.ipynb #58526e40
 def trial(backend: Any) -> Array:
     """The weights after four steps on fixed data."""
     rng, stream = np.random.default_rng(0), backend.stream(0, 0)
     load = backend.loader(rng.random((9, 130), np.float32), None, None)
-    shapes = [(130, 7), 7, 130] * 2 + [130, 7]
+    shapes: list[Any] = [(130, 7), 7, 130] * 2 + [130, 7]
     layer = Parameters(*(backend.upload(rng.normal(0, 0.1, shape), copy=True) for shape in shapes))
     v, h, mean, draw, scratch = map(backend.zeros, [(5, 130), (5, 7), (5, 130), (5, 130), (130, 7)])
 

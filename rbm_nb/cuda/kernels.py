@@ -128,7 +128,7 @@ def blocks(size: int, each: int) -> int:
     """How many blocks of `each` cover `size`."""
     return -(-size // each)
 
-# %% ../../nbs/800_cuda_kernels.ipynb #3bc79dd2
+# %% ../../nbs/800_cuda_kernels.ipynb #d2f13086
 MOST_VALUES = 2_000_000_000
 
 
@@ -154,7 +154,8 @@ class Device:
     def zeros(self, shape: tuple[int, ...]) -> DeviceArray:
         if math.prod(shape) >= MOST_VALUES:
             raise ValueError(
-                f"An array of shape {shape} is too large for the GPU's kernels. Lower batch_size, or use device='cpu'."
+                f"An array of shape {shape} is too large for the GPU's kernels. "
+                'Lower batch_size, or use device="cpu".'
             )
         return self.cupy.zeros(shape, np.float32)
 

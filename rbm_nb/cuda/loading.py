@@ -18,7 +18,7 @@ from ..cpu.backend import CPUBackend
 from .kernels import Device, Kernels
 from ..gpu_arrays import GPURows
 
-# %% ../../nbs/845_cuda_loading.ipynb #7e1c663d
+# %% ../../nbs/845_cuda_loading.ipynb #9dd3adac
 ROWS = 512  # in a launch, whose arguments may take 4 kB in all
 KERNELS = Kernels(
     f"struct Rows {{ unsigned at[{ROWS}]; }};"
@@ -63,9 +63,9 @@ class Loader:
     def resident(self) -> DeviceArray:
         """All the rows on the GPU, or None if they do not fit."""
         cupy, n = self.device.cupy, self.X.shape[0]
-        if isinstance(self.X, GPURows) and self.mean is None:
-            if (X := self.X.array).dtype == np.float32 and X.flags.c_contiguous:
-                return X
+        X = self.X.array if isinstance(self.X, GPURows) and self.mean is None else None
+        if X is not None and X.dtype == np.float32 and X.flags.c_contiguous:
+            return X
         free = cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes()
         if 4 * n * self.width > free / 2 or n >= 2**32:
             return None

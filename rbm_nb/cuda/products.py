@@ -117,7 +117,7 @@ def plan(m: int, n: int, depth: int) -> tuple[Tile, int, int]:
         choices.append((blocks(count * parts, PROCESSORS) * run * term, tile, count, run))
     return min(choices)[1:]
 
-# %% ../../nbs/805_cuda_products.ipynb #61810550
+# %% ../../nbs/805_cuda_products.ipynb #5aa04825
 _WRAPPER = """
 TILE_KERNEL tile_{0}_{1}(const float* a, const float* b, float* out, const int* tables, int m,
     int n, int depth, int run, int a_along, int b_along, float alpha, float beta) {{
@@ -151,7 +151,7 @@ class Products(Device):
     ) -> None:
         """`out = alpha a b + beta out`. Either factor may be a transpose."""
         if out.size * a.shape[1] < CUBLAS_FROM:
-            axes = [
+            axes: list[Axes] = [
                 ((n, step // 4),)
                 for x in (a, b)
                 for n, step in zip(x.shape, x.strides, strict=True)

@@ -49,7 +49,7 @@ def best_fixed_box(truths: Array, detections: bool = False) -> Array:
     options = {"vectorized": True, "updating": "deferred", "polish": False, "tol": 1e-3, "seed": 0}
     return np.asarray(differential_evolution(loss, [(0, 1)] * 4, **options).x)
 
-# %% ../../nbs/440_caltech_boxes.ipynb #d19c1dc1
+# %% ../../nbs/440_caltech_boxes.ipynb #4c5a7177
 N_TRAIN, FIRST_TEST = 15, 30
 SETTINGS: dict[str, Any] = {}
 Case = tuple[Picture, Array]
@@ -123,7 +123,7 @@ def caltech_boxes(folder: str | Path = "runs", seed: int = 0, verbose: bool = Tr
         return compare(paper, ours, tqdm(cases, name, disable=not verbose))
 
     key = paper.parts_, ours.parts_, RULE, test.files
-    columns = {name: run.cell(column, name, backgrounds[name], key) for name in backgrounds}
+    columns = run.cells({name: (column, name, backgrounds[name], key) for name in backgrounds})
     run.save_figure(parts(ours))
     for photographs, ending in [(False, ""), (True, "-photographs")]:
         shown = test.where(slice(None, None, max(len(test.files) // 100, 1)))

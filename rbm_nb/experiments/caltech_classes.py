@@ -6,8 +6,9 @@
 __all__ = ['N_KNOWN', 'N_WORDS', 'N_STEPS', 'WHOLE', 'CENTRE', 'PAPER', 'inner_products', 'accuracy', 'split', 'similarities',
            'found_boxes', 'caltech_classes', 'class_table']
 
-# %% ../../nbs/445_caltech_classes.ipynb #d2d8d523
+# %% ../../nbs/445_caltech_classes.ipynb #8567f15c
 from collections.abc import Sequence
+from functools import partial
 from itertools import cycle
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,7 @@ from ..backend import Array
 from ..data.caltech import Caltech, load_caltech
 from .runs import Record, Run, table
 from ..localizer import RULE, ObjectLocalizer
+from ..parallel import in_parallel
 from ..sift_words import STEPS, Dictionary, dense_sift, describe, learn_words
 
 # %% ../../nbs/445_caltech_classes.ipynb #ddfcbbe2
@@ -49,7 +51,7 @@ def accuracy(G: Array, labels: Array, train: Array, test: Array) -> float:
     right = svm.predict(G[np.ix_(test, train)].astype(float)) == labels[test]
     return 100 * float(np.mean([right[labels[test] == k].mean() for k in set(labels[test])]))
 
-# %% ../../nbs/445_caltech_classes.ipynb #05e39932
+# %% ../../nbs/445_caltech_classes.ipynb #23b678df
 N_KNOWN, N_WORDS, N_STEPS = 15, 4096, 6000
 WHOLE, CENTRE = np.array([0, 0, 1, 1]), np.array([0.1, 0.1, 0.9, 0.9])
 PAPER = {
@@ -114,7 +116,8 @@ def caltech_classes(folder: str | Path = "runs", seed: int = 0, verbose: bool = 
 
     rows = {}
     for name in ("RBM", "CRBM"):
-        each = (similarities(run, data, boxes, name, longer, seed, verbose) for longer in STEPS)
+        jobs = {n: partial(similarities, run, data, boxes, name, n, seed, verbose) for n in STEPS}
+        each = in_parallel(jobs).values()
         whole, centre, found = np.asarray(sum(each)) / len(STEPS)
         for ending, G in [("", whole), (", with centre crops", centre), (", with boxes", found)]:
             rows[name + ending] = run.cell(both_sizes, (whole + G) / 2)["accuracies"]

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['PAPER', 'N_TEST', 'LARGE', 'with_random_filters', 'svm_error', 'mnist', 'mnist_large', 'label_table']
 
-# %% ../../nbs/415_mnist_stack.ipynb #f50425dd
+# %% ../../nbs/415_mnist_stack.ipynb #b9c5b2f5
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,6 @@ import matplotlib.pyplot as plt
 import numpy as np
 from scipy.special import logit
 from sklearn.preprocessing import normalize
-from tqdm import tqdm
 
 from ..backend import Array
 from ..checkpoints import settings
@@ -23,7 +22,7 @@ from ..data.mnist import load_mnist
 from .kernel_svm import tuned_svm
 from .runs import Record, Run, table
 from .scoring import percent_wrong
-from ..plots import plot_filters
+from ..plots import plot_best_patches, plot_filters
 from ..stack import ConvStack
 
 # %% ../../nbs/415_mnist_stack.ipynb #cf2476fa
@@ -39,7 +38,7 @@ def with_random_filters(stack: ConvStack, X: Array, seed: int) -> ConvStack:
         X = layer.transform(X)
     return stack
 
-# %% ../../nbs/415_mnist_stack.ipynb #36d096e4
+# %% ../../nbs/415_mnist_stack.ipynb #5c71e69c
 PAPER = {300: 5.18, 1000: 2.86, 2000: 2.26, 5000: 1.45, 10_000: 1.11, 20_000: 0.84, 60_000: 0.67}
 N_TEST = 10_000
 
@@ -83,9 +82,7 @@ def _column(
     run: Run, F: Array, y: Array, sizes: Any, seed: int, name: str, verbose: bool
 ) -> Record:
     F = normalize(F.reshape(len(F), -1))
-    return {
-        str(n): run.cell(svm_error, F, y, n, seed) for n in tqdm(sizes, name, disable=not verbose)
-    }
+    return run.cells({str(n): (svm_error, F, y, n, seed) for n in sizes}, name * verbose)
 
 
 def _padded_mnist() -> tuple[Array, Array]:
@@ -100,6 +97,8 @@ def mnist(folder: str | Path = "runs", seed: int = 0, verbose: bool = True) -> R
     """Tables 1 and 2, with the paper's architecture, beside pixels and random filters."""
     run, (X, y) = Run("mnist", folder), _padded_mnist()
     stack, notes = _fitted(run, [ConvRBM(15, n_iter=1), ConvRBM(50, n_iter=1)], X, seed, verbose)
+    plot_best_patches(stack, X[:2000])
+    run.save_figure(plt.gcf(), "-parts")
     features: dict[str, Any] = {
         "C-RBM stack": stack.transform,
         "random filters": with_random_filters(stack, X[:1000], seed).transform,

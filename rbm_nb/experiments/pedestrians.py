@@ -41,7 +41,7 @@ ROWS: dict[str, dict[str, Any]] = {
 PUBLISHED = {"HOG": [11.0, 17.8, 28.6], "HOG + C-RBM": [6.6, 13.2, 22.7]}
 RATES, CURVE = [1e-4, 1e-5, 1e-6], np.logspace(-6, -2, 33)
 
-# %% ../../nbs/435_pedestrians.ipynb #572f4057
+# %% ../../nbs/435_pedestrians.ipynb #9021b68c
 def measure(detector: PedestrianDetector, data: Inria, verbose: bool = False) -> Record:
     """Miss rates in percent, and the average precision on the annotated scenes."""
     people = detector.decision_function(data.test_people)
@@ -78,7 +78,7 @@ def pedestrians(folder: str | Path = "runs", seed: int = 0, verbose: bool = True
         notes = {"settings": settings(detector), "mined": detector.n_mined_}
         return measure(detector, data, verbose) | notes | {"paper": PUBLISHED.get(name)}
 
-    rows = {name: run.cell(row, name, ROWS[name], data, seed) for name in ROWS}
+    rows = run.cells({name: (row, name, ROWS[name], data, seed) for name in ROWS})
     faithful, best = (load(saved(name)) for name in ("HOG + C-RBM", list(ROWS)[-1]))
     save(best, run.folder / "pedestrians.safetensors")
     run.save_figure(curves(rows, CURVE))

@@ -5,12 +5,13 @@
 # %% auto #0
 __all__ = ['Record', 'versions', 'hardware', 'write_record', 'read_record', 'table', 'Run', 'training_notes']
 
-# %% ../../nbs/940_runs.ipynb #c33207c4
+# %% ../../nbs/940_runs.ipynb #f00b0b78
 import io
 import json
 import platform
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from importlib.metadata import distributions
 from itertools import islice
 from pathlib import Path
@@ -25,6 +26,7 @@ from ..checkpoints import Checkpoints, settings
 from ..cpu.kernels import thread_count
 from ..estimator import Model
 from ..files import write_atomically
+from ..parallel import in_parallel
 
 # %% ../../nbs/940_runs.ipynb #0b3d49de
 Record = dict[str, Any]
@@ -63,7 +65,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     cells.insert(1, ["-" * width for width in widths])
     return "\n".join("| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in cells)
 
-# %% ../../nbs/940_runs.ipynb #f31a9d08
+# %% ../../nbs/940_runs.ipynb #3b79a9f9
 class Run(Checkpoints):
     """One experiment, which writes `name.json` and keeps its work in `name/` under `folder`."""
 
@@ -81,6 +83,10 @@ class Run(Checkpoints):
                 path, measure(*arguments) | {"seconds": round(time.perf_counter() - began)}
             )
         return read_record(path)
+
+    def cells(self, jobs: Mapping[str, tuple[Any, ...]], progress: str = "") -> dict[str, Record]:
+        """`cell(*job)` for each job, shared out by joblib. `progress` names a bar."""
+        return in_parallel({name: partial(self.cell, *job) for name, job in jobs.items()}, progress)
 
     def save_figure(self, figure: Figure, ending: str = "") -> None:
         """Write `name.png`, with `ending` after the name, and close the figure."""

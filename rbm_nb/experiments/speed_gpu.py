@@ -30,7 +30,7 @@ from rbm_nb.experiments.torch_steps import (
 from ..pmrbm import PMRBM
 from ..rbm import RBM
 
-# %% ../../nbs/465_speed_gpu.ipynb #745737d9
+# %% ../../nbs/465_speed_gpu.ipynb #c70e6e21
 D, K, MOST_VALUES, MOST_STEPS, SIDE = 784, 500, 2**28, 2000, 8192
 
 
@@ -49,7 +49,8 @@ def jobs(torch: Any, device: str) -> Iterator[Job]:
 
     yield Job("RBM", RBM(K), [rbm_step(*weights((D, K), (K,), (D,)))], (D,), 5 * D * K, (100, 4096))
     model = PMRBM((K, K), pretrain=FrozenEstimator(RBM(2 * K, n_iter=0).fit(np.eye(D))))
-    rival = pmrbm_step(*weights((2, D, K), (2, 1, K), (2, 1, D)), model.n_sweeps, model.cd_steps)
+    groups, b, c = weights((2, D, K), (2, 1, K), (2, 1, D))
+    rival = pmrbm_step(groups, b, c, model.n_sweeps, model.cd_steps)
     products = 4 * (model.n_sweeps + model.cd_steps) + 6
     yield Job("pmRBM", model, [rival], (D,), products * D * K, (100, 4096))
     for name in "ABC":

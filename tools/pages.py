@@ -1,0 +1,26 @@
+"""What nbdev does to each notebook on its way to the site, besides its own steps."""
+
+import re
+from typing import Any
+
+from nbdev.process import Processor
+
+ENGINE_ROOM = "6"  # from this part on, the exported code is the subject, and so starts unfolded
+
+
+class FoldPlumbing(Processor):
+    """Shows `export` cells, which nbdev would drop, behind a fold that names what they define."""
+
+    def cell(self, cell: Any) -> None:
+        if cell.cell_type != "code" or not cell.get("source"):
+            return
+        if cell.directives_.keys() & {"hide", "default_exp"}:
+            del cell["source"]
+            return
+        source = cell.source
+        imports = all(re.match(r"(from|import) |[ )#]|$", line) for line in source.splitlines())
+        folded = "export" in cell.directives_ and self.nb.path_.name < ENGINE_ROOM
+        if imports or folded:
+            names = re.findall(r"^(?:class|def) ([A-Za-z]\w*)", source, re.MULTILINE)
+            summary = "Imports" if imports else f"Code: {', '.join(names) or 'details'}"
+            cell.source = f'#| code-fold: true\n#| code-summary: "{summary}"\n{source}'
