@@ -8,7 +8,7 @@ demo: .venv-demo/ready
 	.venv-demo/bin/rbm-nb demo
 
 test: .venv-dev/ready
-	$(DEV)/pytest
+	$(DEV)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 lint: .venv-dev/ready
 	$(DEV)/ruff check

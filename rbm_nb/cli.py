@@ -85,7 +85,7 @@ def _bench(options: argparse.Namespace) -> None:
                 raise ImportError(need)
             print(f"{need}\n")
             continue
-        print(f"Timing {name}. This takes a few minutes; keep the machine idle.\n", flush=True)
+        print(f"Timing {name}. This takes minutes; keep the machine idle.\n", flush=True)
         measure, report = map(_imported, BENCHMARKS[name])
         record = _imported("runs.Run")(f"speed-{name}", options.out).finish(**measure())
         print(f"{report(record)}\n\nWrote {options.out / record['name']}.json\n")

@@ -37,6 +37,13 @@ class Workspace:
         """Zeros, to be read only."""
         return self.buffer("zeros", shape)
 
+    def normal(self, shape: tuple[int, int], spread: float) -> Array:
+        """Gaussian draws with mean 0, as a NumPy array."""
+        x, mean = self.backend.zeros(shape), self.nothing(shape)
+        self.backend.activate(mean, self.nothing(shape[1:]), "gaussian", x, self.stream)
+        self.backend.add(x, x, spread, keep=0)
+        return self.backend.download(x)
+
     def labels(self, n_rows: int, hidden: bool = False) -> DeviceArray:
         """The batch's labels, counted from 1. They are 0 unless the training loop sets them."""
         return self.nothing((n_rows, 1)) if hidden else self.buffer("labels", (n_rows, 1))

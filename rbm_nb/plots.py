@@ -113,7 +113,8 @@ def plot_graph(rows: dict[str, list[tuple[float, float]]], links: list[tuple[Any
     for (name, points), colour in zip(
         rows.items(), ["0.85", "#cfe3f7", "#fde0c0", "white"], strict=False
     ):
-        ax.scatter(*np.transpose(points), s=750, c=colour, edgecolors="0.3", clip_on=False)
+        xs, ys = np.transpose(points)
+        ax.scatter(xs, ys, s=750, c=colour, edgecolors="0.3", clip_on=False)
         for i, (x, y) in enumerate(points, 1):
             ax.text(x, y, f"${name}_{i}$", ha="center", va="center")
     ax.margins(0.1, 0.2)

@@ -45,13 +45,10 @@ def mean_bias(mean: Array, unit: Unit) -> Array:
     return np.asarray(logit(np.clip(mean, 1e-4, 1 - 1e-4))) if unit == "bernoulli" else mean
 
 
-def first_weights(
-    mean: Array, K: int, unit: Unit, activity: float, spread: float, seed: int
-) -> Weights:
-    """Random weights, with biases for visibles of this `mean` and hiddens this active."""
-    W = np.random.default_rng(seed).standard_normal((len(mean), K), np.float32) * np.float32(spread)
-    c = mean_bias(mean, unit)
-    return W, logit(activity) - np.einsum("i,ij", mean, W), c - activity * W.sum(axis=1)
+def first_weights(W: Array, mean: Array, unit: Unit, activity: float) -> Weights:
+    """Random weights `W`, with biases for visibles of this `mean` and hiddens this active."""
+    b = logit(activity) - np.einsum("i,ij", mean.astype(W.dtype), W)
+    return W, b, mean_bias(mean, unit) - activity * np.einsum("ij->i", W)
 
 # %% ../nbs/110_rbm.ipynb #77da3610
 def top_variance(sample: Array) -> float:
@@ -144,7 +141,9 @@ class DenseModel(OneLayer):
             mean = mean + (mean.mean() - mean) / (X.shape[0] + 1)
         K, slow = self.n_components, self.persistent and self.visible == "bernoulli"
         spread = min(0.1, 2.5 / (len(mean) + K) ** 0.5) if slow else 0.01
-        weights = first_weights(mean, K, self.visible, self.sparsity_target or 0.5, spread, seed)
+        work = self._workspace(seed, position=2**63)  # a stretch that training never reaches
+        W = work.normal((len(mean), K), spread)
+        weights = first_weights(W, mean, self.visible, self.sparsity_target or 0.5)
         self._begin([weights], seed, _variance=top_variance(sample.astype(float)), **others)
 
     def _safe_rate(self) -> float:

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from . import checks
 from .backend import Array
 from .devices import get_backend
-from .estimator import PASSED_ON, Configured, Weights
+from .estimator import PASSED_ON, Configured, sent_to
 from .pmrbm import PRETRAIN, pretrainer, ranking_labels, t_scores, thawed
 from .rbm import RBM
 
@@ -63,9 +63,9 @@ class RBMFS(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Configured):
     def transform(self, X: Any) -> Array:
         """The probabilities of the chosen units, best first."""
         check_is_fitted(self)
-        ((W, b, c),), units = self.rbm_._weights(), self.selected_
-        weights: Weights = W[:, units], b[units], c
-        return self.rbm_._map(self.rbm_._checked(X), self.rbm_._features, weights=[weights])
+        rbm: RBM = sent_to(self.device, self.rbm_)
+        ((W, b, c),), units = rbm._weights(), self.selected_
+        return rbm._map(rbm._checked(X), rbm._features, weights=[(W[:, units], b[units], c)])
 
     @property
     def n_features_in_(self) -> int:

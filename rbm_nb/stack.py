@@ -18,7 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 from . import checks, maps
 from .backend import Array
 from .conv_rbm import ConvRBM
-from .estimator import PASSED_ON, Configured
+from .estimator import PASSED_ON, Configured, sent_to
 from .gpu_arrays import beside
 
 # %% ../nbs/310_stacking.ipynb #cd108d0f
@@ -85,7 +85,7 @@ class ConvStack(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Configured):
             )
         for layer in self.layers_:
             layer._check_fitted()
-            source = above(layer, source)
+            source = above(sent_to(self.device, layer), source)
         n, height, width, K = source.shape
         out = np.empty((n, K, height, width), np.float32)
         for rows in checks.chunks(n, 4 * int(np.prod(self.image_shape_))):

@@ -20,6 +20,8 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     if not config.option.gpu:
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    if getattr(config.option, "numprocesses", None):  # idle threads must not spin on shared cores
+        os.environ.update(OMP_WAIT_POLICY="passive", OPENBLAS_NUM_THREADS="1")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -87,3 +89,20 @@ def make(request):
 @pytest.fixture
 def X():
     return (np.random.default_rng(0).random((60, 12)) < 0.3).astype(np.float32)
+
+
+@pytest.fixture
+def small_variations(monkeypatch):
+    """Sohn et al.'s tables, on 200 digits and with tiny models."""
+    from rbm_nb.data.mnist import small_mnist
+    from rbm_nb.data.variations import Split, add_clutter
+    from rbm_nb.experiments import gated_stack, sohn_tables
+
+    X, y = small_mnist()
+    data = Split.cut(add_clutter(X[:200]), y[:200], 100, 50)
+    monkeypatch.setattr(sohn_tables, "make_variation", lambda *args, **kwargs: data)
+    monkeypatch.setattr(gated_stack, "FILTERS", (2, 3))
+    for settings in (sohn_tables.ON_NOISE, sohn_tables.ON_PHOTOGRAPHS):
+        for kind, full in settings.items():
+            size = (8, 8) if kind == "pmRBM" else 20
+            monkeypatch.setitem(settings, kind, full | {"n_components": size, "n_iter": 2})

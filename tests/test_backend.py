@@ -71,7 +71,7 @@ def test_gate_and_blend(agree, seed):
     agree(lambda b, *a: b.blend(*a), rng.random(fields.shape), fields, v, atol=1e-4)
 
 
-@pytest.mark.parametrize("scale", [0.1, 8])
+@pytest.mark.parametrize("scale", [0.1, 2, 8])
 @pytest.mark.parametrize("K", [1, 33, 1100])
 def test_scores(agree, K, scale):
     rng = np.random.default_rng(K)

@@ -1,37 +1,14 @@
 import numpy as np
 import pooch
 import pytest
-from PIL import Image
 
 from rbm_nb import RBM, DeepPMRBM, checkpoints
 from rbm_nb.cli import main
 from rbm_nb.data.mnist import small_mnist
-from rbm_nb.data.variations import VARIATIONS, Split, add_clutter
-from rbm_nb.experiments import gated_stack, mnist_likelihood, mnist_stack, sohn_tables, speed
+from rbm_nb.data.variations import VARIATIONS
+from rbm_nb.experiments import mnist_likelihood, mnist_stack, speed
 from rbm_nb.experiments.runs import Run, read_record
 from rbm_nb.layers import Layer
-
-
-def test_the_demo_shows_the_pmrbm_clearly_best(tmp_path, capsys):
-    assert main(["demo", "--out", str(tmp_path), "--quiet"]) == 0
-    errors = {
-        name: row["error"] for name, row in read_record(tmp_path / "demo.json")["rows"].items()
-    }
-    assert errors["pmRBM"] + 2 < errors["RBM"] < errors["pixels"] - 2
-    assert f"{errors['pmRBM']:.2f}" in capsys.readouterr().out
-    assert np.asarray(Image.open(tmp_path / "demo.png")).std() > 20
-
-
-@pytest.fixture
-def small_variations(monkeypatch):
-    X, y = small_mnist()
-    data = Split.cut(add_clutter(X[:200]), y[:200], 100, 50)
-    monkeypatch.setattr(sohn_tables, "make_variation", lambda *args, **kwargs: data)
-    monkeypatch.setattr(gated_stack, "FILTERS", (2, 3))
-    for settings in (sohn_tables.ON_NOISE, sohn_tables.ON_PHOTOGRAPHS):
-        for kind, full in settings.items():
-            size = (8, 8) if kind == "pmRBM" else 20
-            monkeypatch.setitem(settings, kind, full | {"n_components": size, "n_iter": 2})
 
 
 def test_reproduce_loses_and_repeats_no_finished_cell(tmp_path, monkeypatch, small_variations):

@@ -1,107 +1,63 @@
-"""The models are scikit-learn estimators."""
+"""What every public estimator promises, whatever its data."""
 
 import pickle
+from copy import deepcopy
 
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import small_pmrbm
+from drawings import scenery, shapes, windows
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn.datasets import load_digits
-from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV
-from sklearn.pipeline import make_pipeline
-from sklearn.utils.estimator_checks import check_estimator
+from sklearn.base import BaseEstimator, clone
+from sklearn.exceptions import NotFittedError
+from zoo import DENSE, ZOO, build, data_for, outputs
 
-from rbm_nb import (
-    RBM,
-    RBMFS,
-    DeepPMRBM,
-    DiscriminativeRBM,
-    ImplicitMixtureRBM,
-    SupervisedPMRBM,
-    checks,
-)
-
-BINARY = [RBM(4, n_iter=2), RBM(4, n_iter=2, persistent=True), small_pmrbm(n_iter=2)]
-
-OUT_OF_RANGE = "feeds values above 1, which binary units refuse; passes once they are let through"
-EXPECTED_FAILURES = dict.fromkeys(
-    [
-        "check_dict_unchanged",
-        "check_dont_overwrite_parameters",
-        "check_estimators_dtypes",
-        "check_estimators_fit_returns_self",
-        "check_estimators_overwrite_params",
-        "check_estimators_pickle",
-        "check_f_contiguous_array_estimator",
-        "check_fit2d_1feature",
-        "check_fit2d_1sample",
-        "check_fit2d_predict1d",
-        "check_fit_check_is_fitted",
-        "check_fit_idempotent",
-        "check_methods_sample_order_invariance",
-        "check_methods_subset_invariance",
-        "check_n_features_in",
-        "check_n_features_in_after_fitting",
-        "check_pipeline_consistency",
-        "check_readonly_memmap_input",
-        "check_transformer_data_not_an_array",
-        "check_transformer_general",
-        "check_transformer_preserve_dtypes",
-    ],
-    OUT_OF_RANGE,
-)
+import rbm_nb
+from rbm_nb import ObjectLocalizer, PedestrianDetector, load, save
 
 
-@pytest.mark.parametrize(
-    "model",
-    [
-        RBM(4, "gaussian", n_iter=2),
-        small_pmrbm(visible="gaussian", n_iter=2),
-        ImplicitMixtureRBM(4, "gaussian", n_iter=2),
-        RBMFS(2, pretrain=RBM(4, "gaussian", n_iter=2)),
-    ],
-    ids=lambda model: type(model).__name__,
-)
-def test_gaussian_models_pass_every_check(model):
-    check_estimator(model, on_skip=None)
+def case(name):
+    """An unfitted model, the arguments of its `fit`, and a function for all that it then says."""
+    if name == "detector":
+        model = PedestrianDetector(n_steps=2, n_copies=0, n_rounds=1, random_state=0)
+        return model, (X := windows(8), None, scenery()[:1]), lambda m: [m.decision_function(X)]
+    if name == "localizer":
+        model, (X, y, _) = ObjectLocalizer((2, 2), n_steps=2, random_state=0), shapes(4)
+        return model, (X, y), lambda m: [m.predict(X), m.switch_map(X[0])]
+    X, y = data_for(name)
+    return build(name), (X, y), lambda m: list(outputs(m, X).values())
 
 
-@pytest.mark.parametrize(
-    "model",
-    [
-        DiscriminativeRBM(8, "gaussian", n_iter=40),
-        SupervisedPMRBM((12, 2), "gaussian", pretrain=RBM(14, "gaussian", n_iter=100), n_iter=80),
-        DeepPMRBM(30, pretrain=small_pmrbm(visible="gaussian", n_iter=10), n_iter=40),
-    ],
-    ids=lambda model: type(model).__name__,
-)
-def test_classifiers_pass_every_check_but_that_of_minus_one_as_a_class(model):
-    expected = {"check_classifiers_classes": "-1 marks a row with no label"}
-    for result in check_estimator(model, expected_failed_checks=expected, on_skip=None):
-        assert result["status"] != "xfail" or '-1 means "no label"' in str(result["exception"])
+EVERY = [*ZOO, "detector", "localizer"]
 
 
-@pytest.mark.parametrize("model", BINARY, ids=str)
-def test_binary_models_fail_only_by_refusing_values_above_one(model):
-    for result in check_estimator(model, expected_failed_checks=EXPECTED_FAILURES, on_skip=None):
-        if result["status"] == "xfail":
-            error = result["exception"]
-            assert "need values in [0, 1]" in f"{error} {error.__cause__}", result["check_name"]
+def test_every_public_estimator_has_a_case():
+    public = (getattr(rbm_nb, name) for name in rbm_nb.__all__)
+    estimators = {x for x in public if isinstance(x, type) and issubclass(x, BaseEstimator)}
+    assert {type(case(name)[0]) for name in EVERY} == estimators
 
 
-@pytest.mark.parametrize("model", BINARY, ids=str)
-def test_binary_models_pass_every_check_without_the_upper_limit(model, monkeypatch):
-    strict = checks.check_values
+@pytest.mark.parametrize("name", EVERY)
+def test_the_contract(name, tmp_path):
+    model, data, says = case(name)
+    with pytest.raises(NotFittedError):
+        says(model)
+    with pytest.raises(ValueError, match="device"):
+        clone(model).set_params(device="gpu").fit(*data)
 
-    def lenient(X, unit):
-        strict(X, "gaussian")
-        strict(X / max(1, X.max()), unit)
+    settings, before = repr(model.get_params()), deepcopy(data[0])
+    assert model.fit(*data) is model and repr(model.get_params()) == settings
+    assert all(map(np.array_equal, data[0], before))
 
-    monkeypatch.setattr(checks, "check_values", lenient)
-    check_estimator(model, on_skip=None)
+    save(model, tmp_path / "model")
+    copies = load(tmp_path / "model"), pickle.loads(pickle.dumps(model)), clone(model).fit(*data)
+    expected = says(model)
+    assert all(np.isfinite(x).all() for x in expected)
+    for copy in (*copies, model.fit(*data)):
+        assert vars(copy).keys() == vars(model).keys() and repr(copy.get_params()) == settings
+        for found, wanted in zip(says(copy), expected, strict=True):
+            assert_array_equal(found, wanted)
 
 
 def memory_mapped(X, folder):
@@ -109,37 +65,41 @@ def memory_mapped(X, folder):
     return np.load(folder / "X.npy", mmap_mode="r")
 
 
-FORMS = {
+ARRAYS = {
     "list": lambda X, _: X.tolist(),
+    "list of arrays": lambda X, _: list(X),
     "bool": lambda X, _: X.astype(bool),
     "uint8": lambda X, _: X.astype(np.uint8),
     "float16": lambda X, _: X.astype(np.float16),
     "float64": lambda X, _: X.astype(float),
     "fortran": lambda X, _: np.asfortranarray(X),
+    "read-only memory map": memory_mapped,
+}
+TABLES = {
     "csr": lambda X, _: sparse.csr_matrix(X),
     "csc": lambda X, _: sparse.csc_array(X),
     "frame": lambda X, _: pd.DataFrame(X).add_prefix("pixel"),
-    "read-only memory map": memory_mapped,
 }
 
 
-@pytest.mark.parametrize("form", FORMS)
-def test_every_form_of_input_gives_the_same_model(make, X, form, tmp_path):
-    before, given = X.copy(), FORMS[form](X, tmp_path)
-    assert_allclose(make().fit(given).transform(given), make().fit(X).transform(X), atol=1e-5)
-    assert_array_equal(X, before)
+@pytest.mark.parametrize("name", ZOO)
+def test_every_form_of_input_gives_the_same_results(name, tmp_path):
+    X, y = data_for(name)
+    expected = outputs(build(name).fit(X := X.round(), y), X)
+    for form, convert in (ARRAYS | TABLES if name in DENSE else ARRAYS).items():
+        given = convert(X, tmp_path)
+        for method, found in outputs(build(name).fit(given, y), given).items():
+            assert_allclose(found, expected[method], 1e-5, 1e-5, err_msg=f"{method}, {form}")
+        assert_array_equal(given.toarray() if sparse.issparse(given) else given, X)
 
 
-def test_pandas_output_and_pickle(make, X):
-    frame = pd.DataFrame(X).add_prefix("pixel")
-    model = make().set_output(transform="pandas").fit(frame)
+@pytest.mark.parametrize("name", DENSE)
+def test_frames_keep_their_names(name):
+    X, y = data_for(name)
+    frame = pd.DataFrame(X, index=range(7, 27)).add_prefix("pixel")
+    model = build(name).set_output(transform="pandas").fit(frame, y)
     features = pickle.loads(pickle.dumps(model)).transform(frame)
     assert list(features.columns) == list(model.get_feature_names_out())
-    assert features.equals(model.transform(frame))
-
-
-def test_grid_search_in_worker_processes():
-    X, y = load_digits(return_X_y=True)
-    pipeline = make_pipeline(RBM(n_iter=20, random_state=0), LogisticRegression(max_iter=300))
-    search = GridSearchCV(pipeline, {"rbm__n_components": [1, 64]}, cv=2, n_jobs=2).fit(X / 16, y)
-    assert search.best_params_ == {"rbm__n_components": 64} and search.best_score_ > 0.85
+    assert features.equals(model.transform(frame)) and features.index.equals(frame.index)
+    with pytest.raises(ValueError, match="same order"):
+        model.transform(frame.iloc[:, ::-1])

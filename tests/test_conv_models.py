@@ -78,20 +78,16 @@ def test_relaxed_pooled_features_of_images_of_another_size(images):
     assert (model.intercept_hidden_ == -6).all()
 
 
-@pytest.mark.parametrize(
-    "form",
-    [
-        list,
-        np.asfortranarray,
-        lambda X: X.astype(float),
-        lambda X: X.astype(bool),
-        lambda X: X[:, None],
-    ],
-)
 @pytest.mark.parametrize("make", [small, small_stack])
-def test_every_form_of_input_gives_the_same_model(make, images, form):
-    X = images[:, 0].round()
-    assert_allclose(make().fit_transform(form(X)), make().fit_transform(X), atol=1e-6)
+def test_one_channel_needs_no_axis(make, images):
+    assert_array_equal(make().fit_transform(images[:, 0]), make().fit_transform(images[:, :1]))
+
+
+def test_gibbs_samples_the_interior_and_holds_the_border(images):
+    found, inside = small().fit(images).gibbs(images, 3), np.zeros((9, 12), bool)
+    inside[2:-2, 1:-1] = True
+    assert_array_equal(found[..., ~inside], images[..., ~inside])
+    assert set(np.unique(found[..., inside])) == {0, 1}
 
 
 @pytest.mark.parametrize("make", [*(lambda k=k: small(**k) for k in KINDS), small_stack])

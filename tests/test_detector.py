@@ -1,5 +1,4 @@
 import json
-import pickle
 
 import numpy as np
 import pytest
@@ -10,7 +9,7 @@ from PIL import Image
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
-from rbm_nb import RBM, PedestrianDetector, detector, load, save, scanning
+from rbm_nb import RBM, PedestrianDetector, detector, save, scanning
 from rbm_nb.boxes import overlap
 from rbm_nb.cli import main
 from rbm_nb.data import images
@@ -76,13 +75,9 @@ def test_mining_keeps_the_highest_scores(trained):
     assert_allclose(np.sort(mined), best, atol=0.05)
 
 
-def test_save_pickle_and_clone(trained, tmp_path):
-    save(trained, tmp_path / "model")
+def test_float_windows_and_an_iterator_of_backgrounds(trained):
     again = clone(trained).fit(list(windows(40) / 255), backgrounds=iter(scenery()[:2]))
-    for copy in (load(tmp_path / "model"), pickle.loads(pickle.dumps(trained)), again):
-        assert_allclose(
-            copy.decision_function(windows(5)), trained.decision_function(windows(5)), atol=1e-3
-        )
+    assert_allclose(*(m.decision_function(windows(5)) for m in (again, trained)), atol=1e-3)
 
 
 def test_bad_input_changes_nothing(trained, tmp_path):

@@ -64,6 +64,14 @@ def test_a_saved_run_goes_on_on_the_other_device(gpu, name, first, second, tmp_p
     assert_same(outputs(moved, X), outputs(on("cpu", name).fit(X, y), X))
 
 
+@pytest.mark.parametrize("name", ["selection", "stack"])
+def test_a_new_device_reaches_the_inner_models(gpu, name, monkeypatch):
+    X, y = data_for(name)
+    expected = (model := on("cuda", name, n_iter=1).fit(X, y)).transform(X)
+    monkeypatch.setattr(devices, "gpu_trouble", lambda: "there is none")
+    assert_allclose(model.set_params(device="cpu").transform(X), expected, **CLOSE)
+
+
 def test_a_model_from_a_gpu_opens_on_a_machine_with_none(gpu, X, tmp_path, monkeypatch):
     save(model := RBM(3, n_iter=1, device="cuda").fit(X), tmp_path / "model")
     expected = model.transform(X)

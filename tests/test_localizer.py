@@ -1,5 +1,4 @@
 import json
-import pickle
 from itertools import count
 
 import numpy as np
@@ -10,7 +9,7 @@ from PIL import Image
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
-from rbm_nb import ObjectLocalizer, checkpoints, load, localizer, save
+from rbm_nb import ObjectLocalizer, checkpoints, localizer
 from rbm_nb.boxes import overlap
 from rbm_nb.cli import main
 from rbm_nb.convolution import ConvLayer
@@ -48,12 +47,6 @@ def test_a_folder_of_class_folders(trained, tmp_path):
     assert model.classes_.tolist() == ["disc", "square"]
     assert_array_equal(model.predict(tmp_path / "disc"), trained.predict(PICTURES[::2]))
     assert len(clone(trained).fit(tmp_path / "disc").classes_) == 1
-
-
-def test_save_and_pickle(trained, tmp_path):
-    save(trained, tmp_path / "model")
-    for copy in (load(tmp_path / "model"), pickle.loads(pickle.dumps(trained))):
-        assert_array_equal(copy.switch_map(PICTURES[0]), trained.switch_map(PICTURES[0]))
 
 
 def test_an_interrupted_fit_resumes(tmp_path, monkeypatch):

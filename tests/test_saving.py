@@ -1,4 +1,7 @@
 import os
+import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -78,6 +81,21 @@ def test_a_failed_save_keeps_the_old_file(X, path, monkeypatch):
     with pytest.raises(OSError):
         save(RBM(4, n_iter=1).fit(X), path)
     assert path.read_bytes() == before and list(path.parent.iterdir()) == [path]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on file size")
+def test_a_kill_in_the_middle_of_writing_keeps_the_old_file(X, path):
+    save(RBM(3, n_iter=1).fit(X), path)
+    before = path.read_bytes()
+    program = """import resource, signal, sys; from rbm_nb import load, save
+model = load(sys.argv[1]).set_params(verbose=1)
+signal.signal(signal.SIGXFSZ, signal.SIG_DFL)  # the system kills us at the 500th byte
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500))
+save(model, sys.argv[1])"""
+    assert subprocess.run([sys.executable, "-c", program, path]).returncode == -signal.SIGXFSZ
+    assert path.read_bytes() == before
+    assert [draft.stat().st_size for draft in path.parent.glob("*.draft")] == [500]
 
 
 def test_files_that_are_not_models(X, path, monkeypatch):

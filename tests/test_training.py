@@ -16,7 +16,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
 from sklearn.neural_network import BernoulliRBM
 
-from rbm_nb import PMRBM, RBM, DivergenceError, training
+from rbm_nb import PMRBM, RBM, DivergenceError, checks, training
 from rbm_nb.devices import get_backend
 from rbm_nb.experiments.speed import peak_megabytes
 from rbm_nb.layers import Layer, Workspace
@@ -43,6 +43,13 @@ def test_gaussian_defaults_suit_data_of_any_scale(scale, persistent):
     assert accuracy(model.transform(X), y) > 0.94
     assert np.mean(((model.reconstruct(X) - X) / X.std(axis=0)) ** 2) < 0.5
     assert np.abs((model.sample(200, 50).mean(axis=0) - X.mean(axis=0)) / X.std(axis=0)).max() < 2
+
+
+def test_very_sparse_rows_give_the_features_that_dense_ones_do():
+    X = sparse.random_array((1100, 600), density=0.004, format="csr", rng=0)
+    assert checks.is_very_sparse(X)
+    model = RBM(7, n_iter=1, random_state=0).fit(X)
+    assert_allclose(model.transform(X), model.transform(X.toarray()), atol=1e-6)
 
 
 def test_features_do_not_saturate_on_wide_sparse_input():

@@ -13,7 +13,7 @@ import numpy as np
 from numba import float32, prange, uint32, uint64
 
 from ..backend import Array, Unit
-from .kernels import compiled, kernel, lean, share
+from .kernels import compiled, inlined, kernel, lean, share
 
 # %% ../../nbs/726_cpu_units.ipynb #e3101d0d
 @compiled
@@ -61,11 +61,32 @@ def uniform(key: Any, index: int) -> Any:
     return (float32(np.int32(x >> uint32(9))) + float32(0.5)) * float32(2.0**-23)
 
 
-@compiled
+@inlined
+def _log(u: Any) -> Any:
+    """Write `u = 2^n m` with m near 1, where `2 atanh((m - 1) / (m + 1))` has a short series."""
+    bits = np.float32(u).view(np.int32)
+    n = (bits - 0x3F3504F3) >> 23  # the constant is the square root of 1/2
+    m = np.int32(bits - (n << 23)).view(np.float32)
+    s = (m - float32(1)) / (m + float32(1))
+    q = s * s
+    series = float32(2 / 3) + q * (float32(2 / 5) + q * (float32(2 / 7) + q * float32(2 / 9)))
+    return float32(np.int32(n)) * float32(math.log(2)) + s * (float32(2) + q * series)
+
+
+@inlined
+def _cos_of_turn(u: Any) -> Any:
+    """`cos(2 pi u)` for u in [0, 1], as the sine of an angle within a quarter turn of 0."""
+    x = (abs(u - float32(0.5)) - float32(0.25)) * float32(2 * math.pi)
+    q = x * x
+    series = float32(-1 / 5040) + q * (float32(1 / 362880) + q * float32(-1 / 39916800))
+    return x * (float32(1) + q * (float32(-1 / 6) + q * (float32(1 / 120) + q * series)))
+
+
+@inlined
 def normal(key: Any, index: int) -> Any:
     """A standard normal draw, by Box and Muller's transform of two uniform ones."""
-    radius = np.sqrt(float32(-2) * np.log(uniform(key, 2 * index)))
-    return radius * np.cos(float32(2 * math.pi) * uniform(key, 2 * index + 1))
+    radius = np.sqrt(float32(-2) * _log(uniform(key, 2 * index)))
+    return radius * _cos_of_turn(uniform(key, 2 * index + 1))
 
 # %% ../../nbs/726_cpu_units.ipynb #ccc84dcd
 @lean

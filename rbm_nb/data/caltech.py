@@ -82,9 +82,9 @@ def off_centre(
     picture: Picture, box: Array, outline: list[list[float]], background: Picture, seed: int
 ) -> tuple[Image.Image, Array]:
     """A grey picture of the object on `background`, and its box there."""
-    rng, cut = np.random.default_rng(seed), read_colour(picture).crop(tuple(box))
+    rng, cut = np.random.default_rng(seed), read_colour(picture).crop(box.tolist())
     ImageDraw.Draw(mask := Image.new("L", cut.size)).polygon(np.ravel(outline).tolist(), fill=255)
     corner = ((1 + rng.choice([-1, 1], 2) * rng.uniform(0.5, 1, 2)) / 2 * cut.size).astype(int)
     scene = ImageOps.fit(read_colour(background), (2 * cut.width, 2 * cut.height))
-    scene.paste(cut, tuple(corner), mask)
+    scene.paste(cut, corner.tolist(), mask)
     return scene.convert("L"), np.r_[corner, corner + cut.size]

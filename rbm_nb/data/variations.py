@@ -8,68 +8,98 @@ __all__ = ['VARIATIONS', 'Backgrounds', 'rotate', 'photo_patches', 'add_clutter'
 # %% ../../nbs/915_variations.ipynb #16b13482
 from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba import prange
 from numpy.lib.stride_tricks import sliding_window_view
 
 from .. import checks
 from ..backend import Array
+from ..cpu.kernels import compiled, inlined, kernel
+from ..cpu.units import exp
 from .images import Picture, list_pictures, read_grey
 from .mnist import data_folder, load_mnist, small_mnist
 
-# %% ../../nbs/915_variations.ipynb #939942ae
+# %% ../../nbs/915_variations.ipynb #87662087
+_NEAR, _FAR = (np.float32(np.exp(-(k**2) / (2 * 0.3**2))) for k in (1, 2))
+
+
+@inlined
+def _neighbours(position: Any) -> tuple[int, tuple[Any, ...]]:
+    """The first of the four nearest pixels along one axis, and their weights."""
+    below = np.floor(position)
+    r = exp(np.float32((position - below) / 0.3**2))
+    a, c, d = _NEAR / r, _NEAR * r, _FAR * r * r
+    b = np.float32(1) / (a + np.float32(1) + c + d)
+    return int(below) - 1, (a * b, b, c * b, d * b)
+
+
+@compiled
+def _rotate_one(image: Array, angle: float, out: Array) -> None:
+    padded, cos, sin = np.zeros((44, 44), np.float32), np.cos(angle), np.sin(angle)
+    for y, x in np.ndindex(28, 28):
+        padded[8 + y, 8 + x] = image[28 * y + x]
+    for y, x in np.ndindex(28, 28):
+        top, tall = _neighbours(cos * (y - 13.5) + sin * (x - 13.5) + 21.5)
+        left, wide = _neighbours(cos * (x - 13.5) - sin * (y - 13.5) + 21.5)
+        total = np.float32(0)
+        for i in range(4):
+            row = np.float32(0)
+            for j in range(4):
+                row += wide[j] * padded[np.uintp(top + i), np.uintp(left + j)]
+            total += tall[i] * row
+        out[28 * y + x] = min(total, np.float32(1))
+
+
+@kernel
+def _rotate(threads: int, X: Array, angles: Array, out: Array) -> None:
+    for r in prange(len(X)):
+        _rotate_one(X[r], angles[r], out[r])
+
+
 def rotate(X: Array, angles: Array) -> Array:
     """Rows of 28 x 28 pixels, each turned by its angle in radians."""
-    y, x = np.indices((28, 28), np.float32).reshape(2, -1) - 13.5
-    out = np.zeros(X.shape, np.float32)
-    for rows in checks.chunks(len(X), 16 * 784):
-        cos, sin = (f(angles[rows]).astype(np.float32)[:, None] for f in (np.cos, np.sin))
-        row, row_weight = _neighbours(cos * y + sin * x + 13.5)
-        column, column_weight = _neighbours(cos * x - sin * y + 13.5)
-        padded = np.pad(X[rows].reshape(-1, 28, 28), [(0, 0), (8, 8), (8, 8)]).reshape(len(cos), -1)
-        for i, j in np.ndindex(4, 4):
-            source = np.take_along_axis(padded, (row[i] + 8) * 44 + column[j] + 8, axis=1)
-            out[rows] += row_weight[i] * column_weight[j] * source
-    return np.minimum(out, 1, out=out)
+    X, angles = np.array(X, np.float32, order="C"), np.array(angles, float)
+    if angles.ndim != 1 or X.shape != (len(angles), 784) or not np.isfinite(angles).all():
+        raise ValueError("rotate needs rows of 784 pixels, and a finite angle for each.")
+    _rotate(X, angles, X)
+    return X
 
-
-def _neighbours(position: Array) -> tuple[Array, Array]:
-    """The four pixels nearest to each position along one axis, and their weights."""
-    index = np.floor(position) + np.arange(-1, 3, dtype=np.float32)[:, None, None]
-    weight = np.exp(-((index - position) ** 2) / (2 * 0.3**2))
-    return index.astype(np.intp), weight / weight.sum(axis=0)
-
-# %% ../../nbs/915_variations.ipynb #d3e7a895
+# %% ../../nbs/915_variations.ipynb #509873cd
 def photo_patches(
     photos: str | Path | Iterable[Picture], n: int, rng: np.random.Generator
 ) -> Array:
     """`n` patches with some contrast, as rows, from a folder or a list of photographs."""
     pictures = list_pictures(photos)
     tries = 1 + max(12 * n, 20_000) // max(len(pictures), 1)
-    patches, luck = np.zeros((0, 784), np.float32), np.zeros(0)
-    for picture in pictures:
-        fresh = _contrasty_patches(read_grey(picture), tries, rng)
-        patches, luck = np.r_[patches, fresh], np.r_[luck, rng.random(len(fresh))]
+    places, luck = np.zeros((0, 3), np.intp), np.zeros(0)  # a place is a picture, row and column
+    for i, picture in enumerate(pictures):
+        fresh = np.insert(_contrasty_corners(read_grey(picture), tries, rng), 0, i, axis=1)
+        places, luck = np.r_[places, fresh], np.r_[luck, rng.random(len(fresh))]
         if len(luck) > n:
             keep = np.argpartition(luck, n)[:n]
-            patches, luck = patches[keep], luck[keep]
-    if len(patches) == 0:
+            places, luck = places[keep], luck[keep]
+    if len(places) == 0:
         raise ValueError(
             "The backgrounds have no 28 x 28 patch with enough contrast. Give photographs that "
             "are at least that large and have fine detail; scale very large ones down."
         )
-    return patches[np.resize(rng.permutation(len(patches)), n)]
+    source, top, left = places[np.resize(rng.permutation(len(places)), n)].T
+    patches = np.empty((n, 28, 28), np.float32)
+    for i in np.unique(source):
+        own = np.flatnonzero(source == i)
+        patches[own] = sliding_window_view(read_grey(pictures[i]), (28, 28))[top[own], left[own]]
+    return patches.reshape(n, -1)
 
 
-def _contrasty_patches(grey: Array, tries: int, rng: np.random.Generator) -> Array:
-    found = [np.zeros((0, 784), np.float32)]
+def _contrasty_corners(grey: Array, tries: int, rng: np.random.Generator) -> Array:
+    found = [np.zeros((0, 2), np.intp)]
     if min(grey.shape) >= 28:
         windows = sliding_window_view(grey, (28, 28))
         for rows in checks.chunks(tries, 784):
-            top, left = rng.integers(windows.shape[:2], size=(rows.stop - rows.start, 2)).T
-            patches = windows[top, left].reshape(-1, 784)
-            found.append(patches[patches.var(axis=1) > 0.016])
+            corners = rng.integers(windows.shape[:2], size=(rows.stop - rows.start, 2))
+            found.append(corners[windows[*corners.T].reshape(-1, 784).var(axis=1) > 0.016])
     return np.concatenate(found)
 
 # %% ../../nbs/915_variations.ipynb #c0b03403

@@ -24,15 +24,15 @@ from ..pmrbm import PMRBM
 from ..rbm import RBM
 
 # %% ../../nbs/455_speed.ipynb #54900251
-def race(*jobs: Callable[[], object], rounds: int = 5) -> list[float]:
-    """The median seconds of each job."""
-    seconds = np.zeros((rounds + 1, len(jobs)))
-    for turn, j in np.ndindex(rounds + 1, len(jobs)):
+def race(*jobs: Callable[[], object], rounds: int = 5, warm: bool = False) -> list[float]:
+    """The median seconds of each job, after a round of warming up unless they are `warm`."""
+    seconds = np.zeros((rounds + (not warm), len(jobs)))
+    for turn, j in np.ndindex(*seconds.shape):
         time.sleep(0.15)  # let the last job's threads stop spinning
         began = time.perf_counter()
         jobs[j]()
         seconds[turn, j] = time.perf_counter() - began
-    return list(map(float, np.median(seconds[1:], axis=0)))
+    return list(map(float, np.median(seconds[-rounds:], axis=0)))
 
 # %% ../../nbs/455_speed.ipynb #91bcff90
 WEIGHTS = ("components_", "intercept_hidden_", "intercept_visible_")

@@ -40,11 +40,14 @@ USUAL = 5000
 
 
 def milliseconds(*jobs: Callable[[], object]) -> list[float]:
-    repeats = [1 + int(0.05 / min(timeit.repeat(job, number=1, repeat=2))) for job in jobs]
-    rounds = (partial(timeit.timeit, job, number=n) for job, n in zip(jobs, repeats, strict=True))
-    return [
-        float(f"{1000 * s / n:.3g}") for s, n in zip(race(*rounds, rounds=3), repeats, strict=True)
+    clocks = [timeit.Timer(job) for job in jobs]
+    first = [clock.timeit(1) for clock in clocks]
+    repeats = [
+        1 if s > 1 else 1 + int(0.05 / c.timeit(1)) for c, s in zip(clocks, first, strict=True)
     ]
+    batches = map(partial, (clock.timeit for clock in clocks), repeats)
+    seconds = race(*batches, rounds=3 if max(first) > 0.1 else 9, warm=True)
+    return [float(f"{1000 * s / n:.3g}") for s, n in zip(seconds, repeats, strict=True)]
 
 
 def _cases() -> Iterator[tuple[str, int, str]]:
@@ -76,7 +79,7 @@ def time_loaders(digits: Array, photo: Image.Image, folder: Path) -> Iterator[Re
     for n in (1, 10 * USUAL):
         X, path = np.resize(digits, (n, 784)), folder / f"{n}.amat"
         np.savetxt(path, np.c_[X, np.zeros(n)], "%.7e")
-        jobs["read_amat", f"{n:,} rows"] = partial(read_amat, path)
+        jobs["read_amat", f"{n:,}, text"] = partial(read_amat, path)
         for kind in ("back-rand", "rot-back-image"):
             jobs["add_clutter", f"{n:,}, {kind}"] = partial(add_clutter, X, kind, [photo])
     for size in [(640, 480), (6000, 4000)]:
