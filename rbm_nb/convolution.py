@@ -6,7 +6,9 @@
 __all__ = ['ConvLayer']
 
 # %% ../nbs/150_convolution.ipynb #b7f0b178
-from .backend import DeviceArray, FilterRule, Parameters, Phase, Rule
+from collections.abc import Sequence
+
+from .backend import Array, DeviceArray, FilterRule, Parameters, Phase, Rule
 from .layers import Layer
 
 # %% ../nbs/150_convolution.ipynb #15d16836
@@ -16,6 +18,12 @@ class ConvLayer(Layer):
     border: DeviceArray | None = None  # images whose borders `visible` holds; None samples them
     block = 1  # the side of the blocks whose units compete
     filter_rule: FilterRule
+
+    @staticmethod
+    def watched(arrays: Sequence[Array]) -> Sequence[Array]:
+        """On faint images a sound filter can be huge, so we watch it as it comes down."""
+        W, b, c, gain = arrays[:4]
+        return W / gain, b, c
 
     def hidden_shape(self, v_shape: tuple[int, ...]) -> tuple[int, ...]:
         (n, H, W, _), (fh, fw, _, K) = v_shape, self.W.shape

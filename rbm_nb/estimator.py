@@ -383,7 +383,8 @@ class Model(FittedModel):
         for step, place in train(layers, phases, load, X.shape[0], plan, self._seed, done, start):
             keep = np.asarray if place == (plan.epochs, 0) else np.array  # no need to copy the last
             arrays = [[keep(backend.download(x)) for x in layer.arrays] for layer in layers]
-            check_sound([x for layer in arrays for x in layer[:3]], plan.rule.rate)
+            for layer, own in zip(layers, arrays, strict=True):
+                check_sound(layer.watched(own), plan.rule.rate)
             progress = progress | {
                 "step": step,
                 "position": backend.position(work.stream),

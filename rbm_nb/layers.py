@@ -118,6 +118,11 @@ class Layer:
         """Add the means of `v' h`, `h` and `v`, with these weights, to the next step's gradient."""
         self.backend.accumulate(self.gradient, phase, (W, b, c))
 
+    @staticmethod
+    def watched(arrays: Sequence[Array]) -> Sequence[Array]:
+        """From a copy of its arrays, the values that stay small unless training diverges."""
+        return arrays[:3]
+
     def adapted(self, rule: Rule) -> Rule:
         """The model's rule, with this layer's departures from it."""
         rule = rule._replace(**self.own_rule) if self.own_rule else rule

@@ -29,14 +29,14 @@ def draw(image, box, rng):
 def windows(n, seed=0):
     rng, photos, out = np.random.default_rng(seed), scenery(), []
     for i, (top, left) in enumerate(rng.integers(100, size=(n, 2))):
-        window = Image.fromarray(photos[i % 3][top : top + 128, left : left + 64])
+        window = Image.fromarray(photos[i % 3][top : top + 128, left : left + 64].copy())
         draw(window, np.array([12, 16, 52, 112]) + rng.integers(-2, 3, 4), rng)
         out.append(np.asarray(window))
     return np.array(out)
 
 
 def scene():
-    image = Image.fromarray(scenery()[0])
+    image = Image.fromarray(scenery()[0].copy())
     for box in PEOPLE:
         draw(image, box, np.random.default_rng(0))
     return np.asarray(image)

@@ -58,6 +58,9 @@ class ReferenceBackend:
         X = X if mean is None else (X - mean) / scale
         return lambda rows, out: np.copyto(out.values, X[rows])
 
+    def recorded(self, step, stream):
+        return step
+
     def stream(self, seed, position):
         return [seed, position]
 

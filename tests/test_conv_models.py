@@ -193,6 +193,13 @@ def test_default_settings_keep_both_layers_alive(get, visible):
     assert twins.any(axis=0).mean() <= 0.2
 
 
+def test_a_large_gain_is_not_mistaken_for_divergence(images):
+    model = small().fit(images)
+    model.components_ *= 1e5
+    model.gain_[:4] *= 1e5 / model.gain_[:4]
+    assert abs(model.partial_fit(images).components_).max() > 1e4
+
+
 def test_a_stack_does_not_store_its_inner_maps():
     def peak(n):
         X = np.random.default_rng(0).random((n, 12, 12), dtype=np.float32)

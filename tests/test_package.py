@@ -58,7 +58,8 @@ def as_user(home):
     site = home / "from-wheel"
     for folder in {path.parent for path in site.rglob("*.py")}:
         (folder / "__pycache__").touch()
-    (site / "sitecustomize.py").write_text(f"import sys; sys.modules |= dict.fromkeys({ABSENT})")
+    for name in ABSENT:
+        (site / f"{name}.py").write_text(f"raise ModuleNotFoundError('No module named {name}')")
     kept = {name: x for name, x in os.environ.items() if not re.match("RBM_NB|NUMBA_CACHE", name)}
     environment = kept | {"PYTHONPATH": str(site), "XDG_CACHE_HOME": str(home / "cache")}
     return lambda *command: run(sys.executable, *command, cwd=home, env=environment)

@@ -62,7 +62,7 @@ def test_gaussian_models_pass_every_check(model):
 @pytest.mark.parametrize(
     "model",
     [
-        DiscriminativeRBM(8, "gaussian", n_iter=40),
+        DiscriminativeRBM(8, "gaussian", n_iter=100),
         SupervisedPMRBM((12, 2), "gaussian", pretrain=RBM(14, "gaussian", n_iter=100), n_iter=80),
         DeepPMRBM(30, pretrain=small_pmrbm(visible="gaussian", n_iter=10), n_iter=40),
     ],
