@@ -3,14 +3,13 @@ project:
 
 format:
   html:
-    theme: cosmo
-    css: styles.css
+    theme: [cosmo, styles.scss]
     toc: true
     html-math-method: mathml
     code-overflow: scroll
     code-copy: hover
     format-links: false
-    grid: { body-width: 900px }
+    grid: { body-width: 1020px, margin-width: 200px }
 
 website:
   page-navigation: true

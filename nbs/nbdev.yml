@@ -2,5 +2,13 @@ project:
   output-dir: _docs
 
 website:
-  title: rbm-nb
-  description: Restricted Boltzmann machines, written as a book
+  title: "rbm-nb"
+  site-url: "/"
+  description: "Restricted Boltzmann machines, written as a book"
+  repo-branch: main
+  repo-url: ""
+
+format-links:
+  - html
+  - format: commonmark
+    text: Markdown

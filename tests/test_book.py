@@ -62,6 +62,12 @@ def cells(notebook):
     return json.loads(notebook.read_text("utf-8"))["cells"]
 
 
+def test_a_title_has_a_cell_to_itself():
+    """The site drops anything else in that cell."""
+    for notebook in NOTEBOOKS:
+        assert re.fullmatch(r"# .+(\n\n> .+)?", "".join(cells(notebook)[0]["source"])), notebook
+
+
 def imports():
     """For each module: its notebook's number, and the package's modules that it imports."""
     exports = {p: re.search(r"#\| default_exp ([\w.]+)\"", p.read_text("utf-8")) for p in NOTEBOOKS}

@@ -14,8 +14,7 @@ from sklearn.pipeline import make_pipeline
 
 from rbm_nb import RBM, ObjectLocalizer, load
 from rbm_nb.cli import main
-from rbm_nb.experiments import gated_stack, sohn_tables
-from rbm_nb.experiments.gated_stack import FILTERS
+from rbm_nb.experiments import sohn_tables
 from rbm_nb.experiments.runs import read_record
 
 
@@ -62,14 +61,14 @@ def test_the_localisers_classes(on_workers, tmp_path):
     assert_allclose(switches(n_jobs=2), here, atol=1e-3)
 
 
-def test_an_experiments_cells(on_workers, small_variations, tmp_path, monkeypatch):
+def test_an_experiments_cells(on_workers, small_variations, tmp_path):
     def results(folder):
         models = map(load, (tmp_path / folder).glob("*/*.safetensors"))
         rows = read_record(tmp_path / folder / "back-rand.json")["rows"]
         sizes = sorted(abs(model.components_[0]).mean() for model in models)
-        return [row["error"] for row in rows.values()], sizes
+        # The stacks' sizes are a patched constant, which a worker does not see.
+        return [row["error"] for name, row in rows.items() if "stack" not in name], sizes
 
-    monkeypatch.setattr(gated_stack, "FILTERS", FILTERS)  # a worker would not see the small ones
     sohn_tables.variation("back-rand", tmp_path / "here", verbose=False)
     with on_workers():
         sohn_tables.variation("back-rand", tmp_path / "dask", verbose=False)
@@ -77,7 +76,7 @@ def test_an_experiments_cells(on_workers, small_variations, tmp_path, monkeypatc
     assert main([*command, str(tmp_path / "jobs"), "--jobs", "2"]) == 0
     errors, sizes = results("here")
     for found_errors, found_sizes in map(results, ["dask", "jobs"]):
-        assert_allclose(found_errors, errors, atol=4)  # two of the 50 digits
+        assert_allclose(found_errors, errors, atol=2)  # one of the 50 digits
         assert_allclose(found_sizes, sizes, rtol=1e-3)
     assert len(sizes) >= 9
 

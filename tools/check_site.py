@@ -39,7 +39,8 @@ def faults(site: Path) -> Iterator[str]:
         for link in map(urlsplit, page.links):
             target = (path.parent / unquote(link.path)).resolve() if link.path else path
             lost = link.fragment and target in pages and link.fragment not in pages[target].ids
-            if not link.scheme and (lost or not target.exists() or target.suffix == ".ipynb"):
+            published = target.exists() and target.is_relative_to(path.parent)
+            if not link.scheme and (lost or not published or target.suffix == ".ipynb"):
                 yield f"{path.name} links to {link.geturl()}"
         for found in re.findall(r"\$|\\[a-zA-Z]+", page.prose):
             yield f"{path.name} shows raw TeX: {found}"

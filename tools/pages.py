@@ -1,6 +1,7 @@
 """What nbdev does to each notebook on its way to the site, besides its own steps."""
 
 import re
+from pathlib import Path
 from typing import Any
 
 from nbdev.process import Processor
@@ -19,8 +20,12 @@ class FoldPlumbing(Processor):
             return
         source = cell.source
         imports = all(re.match(r"(from|import) |[ )#]|$", line) for line in source.splitlines())
-        folded = "export" in cell.directives_ and self.nb.path_.name < ENGINE_ROOM
-        if imports or folded:
+        directive = cell.directives_.keys() & {"export", "exports"}
+        if imports:
+            summary = "Imports" if directive else "Imports for the examples"
+        elif directive == {"export"} and Path(self.nb.path_).name < ENGINE_ROOM:
             names = re.findall(r"^(?:class|def) ([A-Za-z]\w*)", source, re.MULTILINE)
-            summary = "Imports" if imports else f"Code: {', '.join(names) or 'details'}"
-            cell.source = f'#| code-fold: true\n#| code-summary: "{summary}"\n{source}'
+            summary = f"Code: {', '.join(names) or 'details'}"
+        else:
+            return
+        cell.source = f'#| code-fold: true\n#| code-summary: "{summary}"\n{source}'

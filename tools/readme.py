@@ -19,7 +19,7 @@ def render() -> str:
         for output in cell.get("outputs", []):
             blocks.append("".join(output.get("data", {}).get("text/markdown", [])))
     text = "\n\n".join(filter(None, blocks)) + "\n"
-    return re.sub(r"\]\((?!https?:|#)", "](nbs/", text).replace("nbs/../", "")
+    return re.sub(r"\]\((?!https?:|#)", "](nbs/", text)
 
 
 if __name__ == "__main__":
