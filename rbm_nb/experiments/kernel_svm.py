@@ -17,15 +17,18 @@ from ..backend import Array
 
 # %% ../../nbs/950_kernel_svm.ipynb #57b1861f
 def _kernel(A: Array, B: Array, gamma: float) -> Array:
+    middle = B.mean(axis=0)
+    A, B = A - middle, B - middle
     K: Array = A @ B.T
-    K -= 1
+    K -= np.vecdot(A, A)[:, None] / 2
+    K -= np.vecdot(B, B) / 2
     K *= 2 * gamma
     np.exp(K, out=K)
     return K
 
 
 class OneVsRest:
-    """One RBF SVM for each of the classes 0, 1, ..., fitted to rows `F` of length 1."""
+    """One RBF SVM for each of the classes 0, 1, ..., fitted to the rows of `F`."""
 
     def __init__(self, F: Array, y: Array, gamma: float, C: float = 10.0, step: int = 2000) -> None:
         self.gamma, signs = gamma, np.where(y == np.arange(y.max() + 1)[:, None], 1, -1)
