@@ -4,6 +4,7 @@ import sys
 from functools import partial
 
 import matplotlib
+import numba
 import numpy as np
 import pytest
 from reference import compare
@@ -27,6 +28,15 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(config, items):
     if config.option.gpu:
         items[:] = [item for item in items if {"gpu", "device"} & set(item.fixturenames)]
+
+
+@pytest.fixture
+def one_thread():
+    """For many tiny steps, where waking a sleeping thread takes longer than the work."""
+    threads = numba.get_num_threads()
+    numba.set_num_threads(1)
+    yield
+    numba.set_num_threads(threads)
 
 
 @pytest.fixture

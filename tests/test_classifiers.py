@@ -140,7 +140,7 @@ def test_the_gradient_goes_through_the_same_dropout_as_the_values():
 
 
 @pytest.mark.parametrize("visible", ["bernoulli", "gaussian"])
-def test_default_training_classifies_ordinary_data(visible):
+def test_default_training_classifies_ordinary_data(visible, one_thread):
     X, y = (load_wine if visible == "gaussian" else load_digits)(return_X_y=True)
     X, X_new, y, y_new = train_test_split(X / 16, y, random_state=0)
     base = SupervisedPMRBM((60, 20), visible, random_state=0).fit(X, y)

@@ -17,6 +17,8 @@ from rbm_nb.cli import main
 from rbm_nb.experiments import sohn_tables
 from rbm_nb.experiments.runs import read_record
 
+pytestmark = pytest.mark.usefixtures("one_thread")  # as a worker has, so that both round alike
+
 
 @pytest.fixture(scope="module")
 def on_workers():

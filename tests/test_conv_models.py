@@ -182,7 +182,7 @@ def photo_patches(photo):
     ],
     ids=["small digits", "faces", "colour", "faint", "gaussian"],
 )
-def test_default_settings_keep_both_layers_alive(get, visible):
+def test_default_settings_keep_both_layers_alive(get, visible, one_thread):
     X = get()
     stack = ConvStack([ConvRBM(15, 5, 2, visible), ConvRBM(30, 3)], random_state=0).fit(X)
     for layer in stack.layers_:

@@ -62,6 +62,7 @@ def as_user(home):
         (site / f"{name}.py").write_text(f"raise ModuleNotFoundError('No module named {name}')")
     kept = {name: x for name, x in os.environ.items() if not re.match("RBM_NB|NUMBA_CACHE", name)}
     environment = kept | {"PYTHONPATH": str(site), "XDG_CACHE_HOME": str(home / "cache")}
+    environment["NUMBA_NUM_THREADS"] = "1"  # other tests are using the other core
     return lambda *command: run(sys.executable, *command, cwd=home, env=environment)
 
 

@@ -14,6 +14,8 @@ from rbm_nb import (
     checks,
 )
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
 BINARY = [RBM(4, n_iter=2), RBM(4, n_iter=2, persistent=True), small_pmrbm(n_iter=2)]
 
 OUT_OF_RANGE = "feeds values above 1, which binary units refuse; passes once they are let through"

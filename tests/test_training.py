@@ -4,7 +4,6 @@ import multiprocessing
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
-import numba
 import numpy as np
 import pytest
 from conftest import small_pmrbm
@@ -29,7 +28,7 @@ def accuracy(features, y):
 
 
 @pytest.mark.parametrize("model", [RBM(), PMRBM((100, 100))], ids=str)
-def test_defaults_learn_small_digits(model):
+def test_defaults_learn_small_digits(model, one_thread):
     X, y = load_digits(return_X_y=True)
     assert accuracy(model.set_params(random_state=0).fit_transform(X / 16), y) > 0.91
 
@@ -63,7 +62,7 @@ def test_features_do_not_saturate_on_wide_sparse_input():
 
 
 @pytest.mark.parametrize("size", [1, 7, 100, 333])
-def test_partial_fit_takes_chunks_of_any_size(size):
+def test_partial_fit_takes_chunks_of_any_size(size, one_thread):
     X = (load_digits().data > 7).astype(np.float32)
     model = RBM(32, persistent=True, random_state=0).partial_fit(X[:size])
     for _ in range(8):
@@ -161,13 +160,10 @@ def test_history_and_progress_bar(make, X, capsys):
     assert model.history_[-1]["validation_reconstruction_error"] == pytest.approx(miss)
 
 
-def test_the_thread_count_does_not_change_the_model(make, X):
-    many, threads = make().fit(X).transform(X), numba.get_num_threads()
-    numba.set_num_threads(1)
-    try:
-        assert_allclose(make().fit(X).transform(X), many, atol=1e-5)
-    finally:
-        numba.set_num_threads(threads)
+def test_the_thread_count_does_not_change_the_model(make, X, request):
+    many = make().fit(X).transform(X)
+    request.getfixturevalue("one_thread")
+    assert_allclose(make().fit(X).transform(X), many, atol=1e-5)
 
 
 def test_threads_and_forked_children_can_use_models(X):
