@@ -84,6 +84,12 @@ def as_array(X: Any, name: str, accept_sparse: bool) -> Any:
     return X.astype(float) if X.dtype == object else X  # a list with None in it
 
 
+def _extremes(values: Any) -> tuple[float, float]:
+    if type(values) is np.ndarray and 0 < values.size < 4096:  # argmin starts sooner, but may copy
+        return float(values.item(values.argmin())), float(values.item(values.argmax()))
+    return (float(values.min()), float(values.max())) if values.size else (0.0, 0.0)
+
+
 def check_values(X: Any, unit: Unit) -> None:
     """Raise `ValueError` unless every value of `X` suits visible units of this kind."""
     if sparse.issparse(X) and not X.has_canonical_format:  # repeated entries add up
@@ -92,8 +98,7 @@ def check_values(X: Any, unit: Unit) -> None:
             part.sum_duplicates()
             check_values(part, unit)
         return
-    values = X.data if sparse.issparse(X) else X
-    low, high = (float(values.min()), float(values.max())) if values.size else (0.0, 0.0)
+    low, high = _extremes(X.data if sparse.issparse(X) else X)
     if not (math.isfinite(low) and math.isfinite(high)):
         raise ValueError(
             "X contains NaN or inf. Drop those rows, or fill them in with "

@@ -68,25 +68,30 @@ def sum_rows(
         store(out, r * out.shape[1] + left, total)
 
 
-@kernel
-def _sparse(threads: int, a: Array, b: Array, pack: bool, out: Array) -> None:
+@compiled
+def _sparse_share(part: int, threads: int, a: Array, b: Array, pack: bool, out: Array) -> None:
     (m, n), depth = out.shape, len(b)
     strips, blocks = (n + STRIP - 1) // STRIP, (m + BLOCK - 1) // BLOCK
+    values = np.empty((min(m, BLOCK), depth), np.float32)
+    offsets, counts = np.empty(values.shape, np.int32), np.empty(BLOCK, np.intp)
+    packed = aligned(depth * STRIP * pack)
+    start, stop = share(blocks * strips, part, threads, 1)
+    for task in range(start, stop):
+        top, bottom = share(m, task // strips, blocks, 1)
+        left = min(task % strips * STRIP, n - STRIP)
+        for r in range(bottom - top if task == start or left == 0 else 0):
+            step = STRIP if pack else n
+            counts[r] = list_nonzeros(a[top + r], 1.0, 0, step, values[r], offsets[r], 0)
+        if pack:
+            pack_strip(b, left, packed)
+        strip = packed if pack else b.reshape(b.size)[left:]
+        sum_rows(values, offsets, counts, strip, left, out[top:bottom])
+
+
+@kernel
+def _sparse(threads: int, a: Array, b: Array, pack: bool, out: Array) -> None:
     for part in prange(threads):
-        values = np.empty((min(m, BLOCK), depth), np.float32)
-        offsets, counts = np.empty(values.shape, np.int32), np.empty(BLOCK, np.intp)
-        packed = aligned(depth * STRIP * pack)
-        start, stop = share(blocks * strips, part, threads, 1)
-        for task in range(start, stop):
-            top, bottom = share(m, task // strips, blocks, 1)
-            left = min(task % strips * STRIP, n - STRIP)
-            for r in range(bottom - top if task == start or left == 0 else 0):
-                step = STRIP if pack else n
-                counts[r] = list_nonzeros(a[top + r], 1.0, 0, step, values[r], offsets[r], 0)
-            if pack:
-                pack_strip(b, left, packed)
-            strip = packed if pack else b.reshape(b.size)[left:]
-            sum_rows(values, offsets, counts, strip, left, out[top:bottom])
+        _sparse_share(int(np.int64(part)), threads, a, b, pack, out)
 
 # %% ../../nbs/722_cpu_products.ipynb #c61ce474
 @kernel
@@ -146,10 +151,12 @@ def skips_zeros(v: Array, width: int) -> bool:
 
 def up(v: Array, W: Array, out: Array) -> None:
     """`out = v W`."""
-    if skips_zeros(v, W.shape[1]):
-        _sparse(v, W, len(v) > 32 and len(W) < 4096, out)
-    else:
+    if not skips_zeros(v, W.shape[1]):
         dense(1.0, v, W, 0.0, out)
+    elif len(v) * W.size < 2**19:  # less work than waking the other threads
+        _sparse_share(0, 1, v, W, False, out)
+    else:
+        _sparse(v, W, len(v) > 32 and len(W) < 4096, out)
 
 
 def down(h: Array, W: Array, out: Array) -> None:
