@@ -17,27 +17,32 @@ website:
   navbar:
     background: primary
     left:
-      - { text: Start, href: 005_reading.ipynb }
-      - { text: Scoreboard, href: 020_scoreboard.ipynb }
-      - { text: Guides, href: 510_own_data.ipynb }
-      - { text: API, href: 565_reference.ipynb }
+      - { text: Start, href: 01_reading.ipynb }
+      - { text: Scoreboard, href: 03_scoreboard.ipynb }
+      - { text: Guides, href: guides/10_own_data.ipynb }
+      - { text: API, href: reference/30_reference.ipynb }
   sidebar:
     style: floating
     collapse-level: 1
     contents:
       - { text: Home, href: index.ipynb }
       - auto: "0*.ipynb"
-      - { section: The RBM, contents: "1[0-4]*.ipynb" }
-      - { section: The convolutional RBM, contents: "1[5-9]*.ipynb" }
-      - { section: The pmRBM, contents: "2*.ipynb" }
-      - { section: Stacking, contents: "3[0-4]*.ipynb" }
-      - { section: Detection, contents: "3[5-9]*.ipynb" }
-      - { section: Experiments, contents: "4[0-4]*.ipynb" }
-      - { section: Speed, contents: "4[5-9]*.ipynb" }
-      - { section: Guides and reference, contents: "5*.ipynb" }
-      - { section: "Appendix: what models share", contents: "6*.ipynb" }
-      - { section: "Appendix: the CPU", contents: "7*.ipynb" }
-      - { section: "Appendix: the GPU", contents: "8*.ipynb" }
-      - { section: "Appendix: data and tools", contents: "9*.ipynb" }
+      - { section: "1. The RBM", contents: "1_rbm/*.ipynb" }
+      - { section: "2. The convolutional RBM", contents: "2_conv_rbm/*.ipynb" }
+      - { section: "3. The pmRBM", contents: "3_pmrbm/*.ipynb" }
+      - { section: "4. Stacking", contents: "4_stacking/*.ipynb" }
+      - { section: "5. Detection", contents: "5_detection/*.ipynb" }
+      - { section: Beyond the papers, contents: "beyond/*.ipynb" }
+      - { section: Experiments, contents: "experiments/*.ipynb" }
+      - { section: Guides, contents: "guides/*.ipynb" }
+      - { section: Reference, contents: "reference/*.ipynb" }
+      - section: Internals
+        contents:
+          - { section: What models share, contents: "internals/core/*.ipynb" }
+          - { section: Backends, contents: "internals/backends/*.ipynb" }
+          - { section: CPU kernels, contents: "internals/cpu/*.ipynb" }
+          - { section: CUDA kernels, contents: "internals/cuda/*.ipynb" }
+          - { section: Data, contents: "internals/data/*.ipynb" }
+          - { section: Tools, contents: "internals/tools/*.ipynb" }
 
 metadata-files: [nbdev.yml]

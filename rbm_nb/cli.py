@@ -8,7 +8,7 @@ __all__ = ['EXPERIMENTS', 'BENCHMARKS', 'main']
 # %% ../nbs/reference/40_cli.ipynb #d261bd44
 import argparse
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -57,14 +57,14 @@ def _imported(name: str, package: str = "experiments") -> Any:
     module, function = name.split(".")
     return getattr(import_module(f"rbm_nb.{package}.{module}"), function)
 
-# %% ../nbs/reference/40_cli.ipynb #a84a13ef
+# %% ../nbs/reference/40_cli.ipynb #f4066046
 def _experiment(options: argparse.Namespace) -> None:
     for name in _SETS if options.name == "variations" else [options.name]:
-        parts = EXPERIMENTS.get(name, ("cluttered.demo", "scoring.error_table"))
+        functions = EXPERIMENTS.get(name, ("cluttered.demo", "scoring.error_table"))
         settings = {"folder": options.out, "seed": options.seed, "verbose": not options.quiet}
-        if parts is _VARIATION:
+        if functions is _VARIATION:
             settings |= {"name": name.removesuffix("-original"), "original": name not in _SETS}
-        run, report = map(_imported, parts)
+        run, report = map(_imported, functions)
         with parallel_config(n_jobs=options.jobs):
             record = run(**settings)
         path = options.out / record["name"]
@@ -129,7 +129,7 @@ def _jobs(text: str) -> int:
         raise argparse.ArgumentTypeError("must be a whole number, 1 or more")
     return int(text)
 
-# %% ../nbs/reference/40_cli.ipynb #918f464c
+# %% ../nbs/reference/40_cli.ipynb #0f686f69
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("rbm-nb", description="Restricted Boltzmann machines.")
     commands = parser.add_subparsers(dest="command", required=True)
@@ -166,11 +166,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
     options = _parser().parse_args(arguments)
     try:
-        commands: dict[str, Callable[..., int | None]] = {
-            "bench": _bench,
-            "detect": _detect,
-            "localize": _localize,
-        }
+        commands: dict[str, Any] = {"bench": _bench, "detect": _detect, "localize": _localize}
         return commands.get(options.command, _experiment)(options) or 0
     except (OSError, ValueError, ImportError, NoGPUError, DivergenceError) as error:
         print(f"rbm-nb: {error}", file=sys.stderr)

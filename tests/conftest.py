@@ -1,15 +1,18 @@
 import os
 import shutil
 import sys
-from functools import partial
 
 import matplotlib
 import numba
 import numpy as np
 import pytest
-from reference import compare
+from numpy.testing import assert_allclose
 
-from rbm_nb import PMRBM, RBM, ImplicitMixtureRBM, devices
+from rbm_nb import PMRBM, RBM, ImplicitMixtureRBM
+from rbm_nb.backends import devices
+from rbm_nb.backends.devices import get_backend
+from rbm_nb.backends.interface import Memory, Parameters
+from rbm_nb.backends.plain import Backend
 
 matplotlib.use("Agg")
 
@@ -67,10 +70,39 @@ def device(request):
     return request.param
 
 
+def each_array(function, x):
+    """`x`, with `function` applied to every array in it, however deep in tuples and lists."""
+    if isinstance(x, tuple | list):
+        items = [each_array(function, item) for item in x]
+        return x._make(items) if hasattr(x, "_make") else items
+    return None if x is None else function(x)
+
+
+def results_on(backend, operation, *arguments):
+    """The arrays that `operation(backend, *arguments)` returns, from inputs rounded to float32."""
+    found, given = [], each_array(lambda x: backend.upload(x.astype("f"), copy=True), arguments)
+    each_array(lambda x: found.append(backend.download(x)), operation(backend, *given))
+    return found
+
+
 @pytest.fixture
 def agree(device):
-    """Compares an operation on each device with the float64 reference."""
-    return partial(compare, device)
+    """Compares an operation on each device with the plain backend's, in float64."""
+
+    def compare(operation, *arguments, atol=1e-5):
+        both = [results_on(b, operation, *arguments) for b in (get_backend(device), Backend())]
+        assert both[0]
+        for fast, slow in zip(*both, strict=True):
+            assert_allclose(fast, slow, rtol=1e-4, atol=atol, equal_nan=False)
+            assert fast.shape == slow.shape
+
+    return compare
+
+
+def random_layer(rng, shape):
+    """Parameters for weights of that shape, and a memory."""
+    p = Parameters(shape, shape[-1], shape[-2]).map(lambda shape: rng.normal(0, 0.3, shape))
+    return p, Memory(*(rng.normal(0, 0.3, x.shape) for x in Memory.blank(p)))
 
 
 def small_pmrbm(kind=PMRBM, visible="bernoulli", **settings):

@@ -1,8 +1,8 @@
 """A stand-in for the part of CuPy that we use. It builds the CUDA source with `host_gpu.h`.
 
-It is stricter than a GPU. Fresh memory is NaN, each array ends at an unreadable page, and a
-recording refuses what CUDA or CuPy would: copies, cuBLAS and array arithmetic. It also refuses to
-allocate. `events` counts what happened, so that tests can see what a step costs.
+It is stricter than a GPU. Fresh memory is NaN and ends at an unreadable page, and a recording
+refuses what CUDA or CuPy would: copies to or from the host, and cuBLAS. It also refuses memory from
+the shared pool. `events` counts what happened, so that tests can see what a step costs.
 """
 
 import ctypes
@@ -12,13 +12,14 @@ import re
 import subprocess
 import tempfile
 from collections import Counter
+from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 
 events = Counter()
-state = SimpleNamespace(recording=None, free_bytes=2**30)
+state = SimpleNamespace(recording=None, free_bytes=2**30, allocator=None)
 _protect = ctypes.CDLL(None).mprotect
 _protect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
 
@@ -29,21 +30,55 @@ def _note(event):
 
 
 def _values(x):
+    if isinstance(x, tuple | list):
+        return type(x)(map(_values, x))
     assert not isinstance(x, np.ndarray), "CuPy does not mix its arrays with NumPy's"
     return x._values if isinstance(x, ndarray) else x
 
 
-def _computed(name):
-    def method(self, *arguments, **options):
-        _note("arithmetic")
-        return _copy(getattr(self._values, name)(*map(_values, arguments), **options))
+def _enqueue(work):
+    """Do some work on the device now; or, while recording, each time that the graph is replayed."""
+    if state.recording is None:
+        _note("launch")
+        work()
+    else:
+        state.recording.append(work)
 
-    return method
+
+def _allocated(values):
+    """A new array. One from a pool's allocator stays valid for as long as that pool lives."""
+    assert state.recording is None or state.allocator, "the shared pool may reuse a graph's memory"
+    events["allocation"] += 1
+    if state.allocator:
+        state.allocator(values)
+    return ndarray(values)
 
 
-class ndarray:
-    __array_ufunc__ = None
+def _compute(function, *arguments, **options):
+    """NumPy's `function`, as CuPy would run it: as a view, or else as work on the device."""
+    if function in (np.matmul, np.dot, np.tensordot, np.einsum):
+        _note("cublas")
+    out = options.get("out")
+    arguments, options = _values(arguments), {name: _values(x) for name, x in options.items()}
+    if out is not None:
+        _enqueue(lambda: function(*arguments, **options))
+        return out[0] if isinstance(out, tuple) else out
+    with np.errstate(all="ignore"):  # while recording, only the result's shape and type count
+        result = function(*arguments, **options)
+    if isinstance(result, tuple | int):  # such as a shape
+        return result
+    result = np.asarray(result)
+    if any(isinstance(x, np.ndarray) and np.may_share_memory(x, result) for x in arguments):
+        return ndarray(result)
+    _enqueue(lambda: np.copyto(result, function(*arguments, **options)))
+    return _allocated(result)
 
+
+def _method(name):
+    return lambda self, *a, **options: _compute(getattr(np.ndarray, name), self, *a, **options)
+
+
+class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
     def __init__(self, values):
         self._values = values
         for name in ("shape", "size", "ndim", "dtype", "strides", "flags"):
@@ -52,25 +87,40 @@ class ndarray:
     def __array__(self, *arguments, **options):
         raise TypeError("Implicit conversion to a NumPy array is not allowed.")
 
+    def __array_ufunc__(self, ufunc, method, *arguments, **options):
+        assert method == "__call__"
+        return _compute(ufunc, *arguments, **options)
+
+    def __array_function__(self, function, types, arguments, options):
+        return _compute(function, *arguments, **options)
+
     def __len__(self):
         return self.shape[0]
+
+    def __iter__(self):
+        return (self[i] for i in range(len(self)))
 
     def __float__(self):
         return float(self.get())
 
+    def __bool__(self):
+        return bool(self.get())
+
     def __getitem__(self, index):
-        return (_copy if isinstance(index, np.ndarray) else ndarray)(self._values[index])
+        if isinstance(index, np.ndarray):
+            return asarray(self._values[index])
+        return ndarray(self._values[_basic(index)])
 
     def __setitem__(self, index, x):
-        _note("arithmetic")
-        self._values[index] = _values(x)
+        target, x = self._values[_basic(index)], _values(x)
+        _enqueue(lambda: np.copyto(target, x, casting="unsafe"))
+
+    def fill(self, value):
+        self[...] = value
 
     @property
     def T(self):
         return self.transpose()
-
-    def transpose(self, *axes):
-        return ndarray(self._values.transpose(*axes))
 
     def get(self):
         _note("download")
@@ -81,46 +131,52 @@ class ndarray:
         assert (x.shape, x.dtype) == (self.shape, self.dtype) and self.flags.c_contiguous
         self._values[...] = x
 
-    min, max, mean, argmax = map(_computed, ["min", "max", "mean", "argmax"])
-    __add__, __sub__, __mul__ = map(_computed, ["__add__", "__sub__", "__mul__"])
-    __truediv__, __neg__, __ge__ = map(_computed, ["__truediv__", "__neg__", "__ge__"])
+    min, max, argmax = map(_method, ["min", "max", "argmax"])
+    sum, mean, cumsum = map(_method, ["sum", "mean", "cumsum"])
+    reshape, transpose, swapaxes = map(_method, ["reshape", "transpose", "swapaxes"])
+    astype, copy, clip = map(_method, ["astype", "copy", "clip"])
+
+
+def _basic(index):
+    """An index that gives a view, even of one value."""
+    index = index if isinstance(index, tuple) else (index,)
+    assert all(x is None or x is ... or isinstance(x, int | slice) for x in index)
+    return index if ... in index else (*index, ...)
 
 
 def empty(shape, dtype):
-    _note("allocation")
     size = math.prod(shape) * np.dtype(dtype).itemsize
     end = (size // mmap.PAGESIZE + 2) * mmap.PAGESIZE
     room = np.frombuffer(mmap.mmap(-1, end + mmap.PAGESIZE), np.uint8)
     room[:end] = 255
     assert _protect(room.ctypes.data + end, mmap.PAGESIZE, 0) == 0
-    return ndarray(room[end - size : end].view(dtype).reshape(shape))
-
-
-def _copy(x):
-    out = empty(x.shape, x.dtype)
-    out._values[...] = x
-    return out
+    return _allocated(room[end - size : end].view(dtype).reshape(shape))
 
 
 def zeros(shape, dtype):
-    return _copy(np.zeros(shape, dtype))
+    (out := empty(shape, dtype)).fill(0)
+    return out
+
+
+def arange(*arguments, **options):
+    return _compute(np.arange, *arguments, **options)
 
 
 def asarray(x):
     if isinstance(x, ndarray):
         return x
-    _note("upload")
-    return _copy(np.asarray(x))
+    (out := empty(np.shape(x), (x := np.asarray(x)).dtype)).set(x)
+    return out
 
 
 def dot(a, b, out):
-    _note("cublas")
-    np.dot(a._values, b._values, out=out._values)
+    return _compute(np.dot, a, b, out=out)
 
 
 def _as_bytes(x):
     """What CuPy passes for an argument."""
     if x is None or isinstance(x, ndarray):
+        assert x is None or x.flags.forc, "a kernel gets an address, and no strides"
         return np.uint64(0 if x is None else x._values.ctypes.data).tobytes()
     assert np.size(x) == 1, "only one record can be passed by value"
     return np.asarray(x).tobytes()
@@ -165,11 +221,7 @@ class RawModule:
                 fault = entry(layout.ctypes, pointers, sizes.ctypes)
                 assert not fault, f"{name}: {['wrong arguments', 'missed barrier'][fault - 1]}"
 
-            if state.recording is None:
-                _note("launch")
-                run()
-            else:
-                state.recording.append(run)
+            _enqueue(run)
 
         return launch
 
@@ -206,6 +258,18 @@ def get_default_memory_pool():
     return SimpleNamespace(free_bytes=lambda: 0)
 
 
+@contextmanager
+def using_allocator(allocator):
+    state.allocator = allocator
+    try:
+        yield
+    finally:
+        state.allocator = None
+
+
 cuda = SimpleNamespace(
-    Stream=Stream, runtime=SimpleNamespace(memGetInfo=lambda: (state.free_bytes, 2**30))
+    Stream=Stream,
+    MemoryPool=lambda: SimpleNamespace(malloc=[].append),
+    using_allocator=using_allocator,
+    runtime=SimpleNamespace(memGetInfo=lambda: (state.free_bytes, 2**30)),
 )

@@ -44,7 +44,7 @@ def test_binary_units_refuse_values_outside_the_unit_interval(model, X, scale):
     assert model.n_features_in_ == 12
 
 
-def test_repeated_sparse_entries_are_judged_by_their_sum():
+def test_repeated_sparse_entries_are_checked_by_their_sum():
     X = sparse.csr_array(([1.0, 1.0], [0, 0], [0, 2, 2]), shape=(2, 3))
     with pytest.raises(ValueError, match="to 2, but"):
         RBM(2).fit(X)

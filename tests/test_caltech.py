@@ -14,7 +14,7 @@ from scipy.io import savemat
 from rbm_nb import ObjectLocalizer, load
 from rbm_nb.boxes import overlap
 from rbm_nb.cli import main
-from rbm_nb.convolution import ConvLayer
+from rbm_nb.conv_rbm.layers import ConvLayer
 from rbm_nb.data import caltech
 from rbm_nb.data.caltech import load_caltech
 from rbm_nb.experiments import caltech_boxes, caltech_classes
@@ -79,7 +79,7 @@ def test_the_box_experiment_runs_and_resumes(small_set, tmp_path, monkeypatch, c
     assert overlaps[0] < overlaps[1] < overlaps[-1] - 15
     assert isinstance(load(tmp_path / "objects.safetensors"), ObjectLocalizer)
     monkeypatch.delattr(ConvLayer, "learn")
-    monkeypatch.delattr(caltech_boxes, "compare")
+    monkeypatch.delattr(caltech_boxes, "compare_boxes")
     assert main(command) == 0 and read_record(tmp_path / "caltech-boxes.json") == record
 
 
@@ -98,7 +98,7 @@ def test_the_real_set_and_its_splits():
     assert len(data.files) == 5293 and len(set(data.labels)) == 101
     whole = overlap(np.c_[0 * data.sizes, data.sizes], data.boxes)[data.ranks >= 30]
     assert whole.mean() == pytest.approx(0.637, abs=5e-4)
-    small, large, test = caltech_classes.split(data, 0)
+    small, large, test = caltech_classes.random_split(data, 0)
     assert (len(small), len(large), len(set(data.labels[test]))) == (1515, 3030, 101)
     assert set(small) < set(large) and not set(large) & set(test) and data.ranks[test].min() == 15
 

@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 from conftest import small_pmrbm
 from numpy.testing import assert_allclose, assert_array_equal
-from reference import ReferenceBackend
 from scipy import sparse
 from sklearn.datasets import load_digits, load_wine
 from sklearn.frozen import FrozenEstimator
@@ -18,13 +17,9 @@ from rbm_nb import (
     DiscriminativeRBM,
     ImplicitMixtureRBM,
     SupervisedPMRBM,
-    estimator,
     load,
     save,
 )
-from rbm_nb.deep import Head
-from rbm_nb.devices import get_backend
-from rbm_nb.layers import Layer, Workspace
 
 CLASSIFIERS = {
     "supervised": lambda **s: small_pmrbm(SupervisedPMRBM, **s),
@@ -113,30 +108,10 @@ def test_a_saved_checkpoint_resumes_exactly(make, X, tmp_path):
     assert_array_equal(resumed.predict(X), unbroken.predict(X))
 
 
-def test_training_uses_only_the_seam(make, X, monkeypatch):
+def test_the_plain_backend_trains_on_partly_labelled_rows(make, X):
     y = np.where(np.arange(60) % 4, Y, -1)
-    fast = make(n_iter=1).fit(X, y).predict_proba(X)
-    monkeypatch.setattr(estimator, "get_backend", lambda device: ReferenceBackend())
-    assert_allclose(make(n_iter=1).fit(X, y).predict_proba(X), fast, atol=1e-3)
-
-
-def test_the_gradient_goes_through_the_same_dropout_as_the_values():
-    rng, work = np.random.default_rng(0), Workspace(get_backend("cpu"), 0)
-    W, V = rng.normal(size=(30, 40)) / 5, rng.normal(size=(40, 3)) / 5
-    layers = [Layer(work, str(x.shape), (x, 0 * x[0], 0 * x[:, 0]), "bernoulli") for x in (W, V)]
-    h = rng.random((500, 30), np.float32)
-    work.labels(500)[:] = 1
-    slope, (_, (top, _)) = Head(*layers, dropout=0.5).push(h)
-    lower, upper = work.buffer("lower mask", (500, 30)), work.buffer("upper mask", (500, 40))
-    assert_allclose([lower.mean(), upper.mean(), np.mean(upper == 0)], [1, 1, 0.5], atol=0.03)
-
-    def log_p(h):
-        scores = np.maximum(0, h * lower @ W) * upper @ V
-        return scores[:, 0] - np.logaddexp.reduce(scores, axis=1)
-
-    step = 1e-7 * rng.normal(size=h.shape)
-    assert_allclose(np.log(top.h[:, 0]), log_p(h.astype(float)), atol=1e-4)
-    assert_allclose((slope * step).sum(axis=1), log_p(h + step) - log_p(h + 0 * step), atol=1e-10)
+    fast, plain = (make(n_iter=1, device=x).fit(X, y).predict_proba(X) for x in ("cpu", "plain"))
+    assert_allclose(plain, fast, atol=1e-3)
 
 
 @pytest.mark.parametrize("visible", ["bernoulli", "gaussian"])

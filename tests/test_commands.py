@@ -2,13 +2,17 @@ import numpy as np
 import pooch
 import pytest
 
-from rbm_nb import RBM, DeepPMRBM, checkpoints
+from rbm_nb import RBM
+from rbm_nb.benchmarks import dense
 from rbm_nb.cli import main
+from rbm_nb.core import checkpoints
+from rbm_nb.core.estimator import Trainable
+from rbm_nb.core.layers import Layer
 from rbm_nb.data.mnist import small_mnist
 from rbm_nb.data.variations import VARIATIONS
-from rbm_nb.experiments import mnist_likelihood, mnist_stack, speed
+from rbm_nb.experiments import mnist_likelihood, mnist_stack
 from rbm_nb.experiments.runs import Run, read_record
-from rbm_nb.layers import Layer
+from rbm_nb.stack.deep import DeepNetwork
 
 
 def test_reproduce_loses_and_repeats_no_finished_cell(tmp_path, monkeypatch, small_variations):
@@ -24,14 +28,14 @@ def test_reproduce_loses_and_repeats_no_finished_cell(tmp_path, monkeypatch, sma
 
     assert reproduce("unbroken") == 0
     with monkeypatch.context() as patch:
-        patch.setattr(DeepPMRBM, "_phases", ctrl_c)
+        patch.setattr(DeepNetwork, "train", ctrl_c)
         assert reproduce("broken") == 130
     finished = {path: path.stat().st_mtime_ns for path in tmp_path.glob("broken/*/*.json")}
     assert len(finished) == 10 and reproduce("broken") == 0
     assert errors("broken") == errors("unbroken")
 
     files = set(tmp_path.rglob("*"))
-    monkeypatch.delattr(Layer, "learn")
+    monkeypatch.delattr(Trainable, "_step")
     assert reproduce("broken") == 0 and set(tmp_path.rglob("*")) == files
     assert all(path.stat().st_mtime_ns == time for path, time in finished.items())
     rows = read_record(tmp_path / "broken" / "back-image.json")["rows"]
@@ -89,7 +93,7 @@ def test_missing_data_is_one_line_and_not_a_traceback(tmp_path, monkeypatch, cap
 
 
 def test_the_benchmarked_model_is_no_worse_than_scikit_learns(monkeypatch):
-    monkeypatch.setattr(speed, "race", lambda *jobs: [job() and 1.0 for job in jobs])
+    monkeypatch.setattr(dense, "race", lambda *jobs: [job() and 1.0 for job in jobs])
     X = small_mnist()[0].round()
-    ours, theirs = speed.against_sklearn(X[:4000], X[4000:], 100, 5)["pseudo_likelihood"]
+    ours, theirs = dense.against_sklearn(X[:4000], X[4000:], 100, 5)["pseudo_likelihood"]
     assert theirs <= ours < 0

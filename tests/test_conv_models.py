@@ -4,7 +4,6 @@ from itertools import count
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from reference import ReferenceBackend
 from scipy.signal import correlate
 from scipy.special import expit
 from skimage import data
@@ -14,9 +13,10 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 
-from rbm_nb import RBM, ConvRBM, ConvStack, DivergenceError, estimator, load, maps, save
-from rbm_nb.convolution import ConvLayer
-from rbm_nb.experiments.speed import peak_megabytes
+from rbm_nb import RBM, ConvRBM, ConvStack, DivergenceError, load, save
+from rbm_nb.benchmarks.dense import peak_megabytes
+from rbm_nb.conv_rbm.layers import ConvLayer
+from rbm_nb.core.maps import random_patches
 
 KINDS = [
     {},
@@ -41,14 +41,12 @@ def images():
 
 
 @pytest.mark.parametrize("kind", KINDS, ids=str)
-def test_a_model_needs_only_the_seam(kind, images, monkeypatch):
-    def results():
-        model = small(**kind).fit(images)
+def test_the_plain_backend_trains_the_same_model(kind, images):
+    def results(device):
+        model = small(**kind, device=device).fit(images)
         return model.transform(images), model.reconstruct(images), model.gibbs(images)
 
-    fast = results()
-    monkeypatch.setattr(estimator, "get_backend", lambda device: ReferenceBackend())
-    for a, b in zip(fast, results(), strict=True):
+    for a, b in zip(results("cpu"), results("plain"), strict=True):
         assert_allclose(a, b, rtol=1e-3, atol=1e-4)
 
 
@@ -166,7 +164,7 @@ def test_bad_settings(images, name, value):
 
 
 def photo_patches(photo):
-    return maps.random_patches(
+    return random_patches(
         np.atleast_3d(photo)[None] / 255, (20, 20), 1500, np.random.default_rng(0)
     )
 

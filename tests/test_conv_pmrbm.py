@@ -3,12 +3,11 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from reference import ReferenceBackend
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 
-from rbm_nb import PMRBM, RBM, ConvPMRBM, ConvRBM, estimator, load, save
-from rbm_nb.conv_pmrbm import filter_scores
+from rbm_nb import PMRBM, RBM, ConvPMRBM, ConvRBM, load, save
+from rbm_nb.pmrbm.convolutional import filter_scores
 
 KINDS = [
     {},
@@ -29,14 +28,12 @@ def images():
 
 
 @pytest.mark.parametrize("kind", KINDS, ids=range(len(KINDS)))
-def test_a_model_needs_only_the_seam(kind, images, monkeypatch):
-    def results():
-        model = small(**kind).fit(images, np.arange(20) % 3)
+def test_the_plain_backend_trains_the_same_model(kind, images):
+    def results(device):
+        model = small(**kind, device=device).fit(images, np.arange(20) % 3)
         return model.transform(images), model.switches(images), model.reconstruct(images)
 
-    fast = results()
-    monkeypatch.setattr(estimator, "get_backend", lambda device: ReferenceBackend())
-    for a, b in zip(fast, results(), strict=True):
+    for a, b in zip(results("cpu"), results("plain"), strict=True):
         assert_allclose(a, b, rtol=1e-3, atol=1e-4)
 
 

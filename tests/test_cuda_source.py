@@ -8,12 +8,13 @@ from importlib import import_module
 import numpy as np
 import pytest
 
-import rbm_nb.cuda
-from rbm_nb.cuda import kernels
-from rbm_nb.cuda.kernels import Device, Kernels
+import rbm_nb.backends.cuda
+from rbm_nb.backends.cuda import kernels
+from rbm_nb.backends.cuda.kernels import Device, Kernels
 
 MODULES = [
-    import_module(f"rbm_nb.cuda.{m.name}") for m in pkgutil.iter_modules(rbm_nb.cuda.__path__)
+    import_module(f"rbm_nb.backends.cuda.{m.name}")
+    for m in pkgutil.iter_modules(rbm_nb.backends.cuda.__path__)
 ]
 SOURCES = {m.__name__: m.KERNELS.source for m in MODULES if hasattr(m, "KERNELS")}
 
@@ -46,7 +47,7 @@ SUM = """KERNEL total(float* x) {
 
 
 def column_totals(value=1, before=""):
-    x = (gpu := Device()).cupy.asarray(np.full(32, value, np.float32))
+    x = (gpu := Device()).xp.asarray(np.full(32, value, np.float32))
     gpu.summing(Kernels(SUM % before), "total", (1,), x)
     return x.get()
 

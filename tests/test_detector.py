@@ -8,13 +8,16 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
+from sklearn.svm import LinearSVC
 
-from rbm_nb import RBM, PedestrianDetector, detector, save, scanning
+from rbm_nb import RBM, PedestrianDetector, detector, save
+from rbm_nb.benchmarks.dense import peak_megabytes
 from rbm_nb.boxes import overlap
 from rbm_nb.cli import main
 from rbm_nb.data import images
 from rbm_nb.data.images import read_grey
-from rbm_nb.experiments.speed import peak_megabytes
+from rbm_nb.detector import scanning
+from rbm_nb.detector.mining import mine
 
 QUICK = {"n_steps": 10, "n_copies": 1, "n_rounds": 1, "random_state": 0}
 
@@ -49,13 +52,13 @@ def test_min_height_finds_smaller_people_or_leaves_them_out(trained):
     ids=str,
 )
 def test_a_scanned_window_scores_as_it_did_in_training(settings, monkeypatch):
-    svms, fit = [], detector.LinearSVC.fit
+    svms, fit = [], LinearSVC.fit
 
     def spy(svm, F, y):
         svms.append(fit(svm, F, y).decision_function(F))
         return svm
 
-    monkeypatch.setattr(detector.LinearSVC, "fit", spy)
+    monkeypatch.setattr(LinearSVC, "fit", spy)
     monkeypatch.setattr(scanning, "TILE", 32)
     photo = scene()[13:190, 5:140]
     X = sliding_window_view(photo, (128, 64))[::8, ::8].reshape(-1, 128, 64)
@@ -71,7 +74,7 @@ def test_mining_keeps_the_highest_scores(trained):
     photo = scenery()[2]
     every = [scanning.scan(trained.scorer(), x) for x in scanning.pyramid(read_grey(photo), 1.2)]
     best = np.sort(np.concatenate(every, axis=None))[-10:]
-    mined = trained.decision_function(detector.mine(scorer, [photo], 10))
+    mined = trained.decision_function(mine(scorer, [photo], 10))
     assert_allclose(np.sort(mined), best, atol=0.05)
 
 

@@ -7,19 +7,16 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from zoo import ZOO, build, data_for, outputs
+from zoo import ZOO, build, data_for, on, outputs
 
-from rbm_nb import RBM, DivergenceError, devices, load, log_likelihood, save, training
-from rbm_nb.cuda import graphs, loading, products
-from rbm_nb.devices import get_backend, gpu_trouble
+from rbm_nb import RBM, DivergenceError, load, log_likelihood, save
+from rbm_nb.backends import devices
+from rbm_nb.backends.cuda import graphs, loading, products
+from rbm_nb.backends.devices import get_backend, gpu_trouble
+from rbm_nb.core import training
 
 CLOSE = {"rtol": 2e-3, "atol": 2e-4}
 LOOPED = [name for name in ZOO if name not in ("selection", "stack")]
-
-
-def on(device, name, **settings):
-    model = build(name, **settings)
-    return model.set_params(**{key: device for key in model.get_params() if key.endswith("device")})
 
 
 def assert_same(ours, theirs):
@@ -101,7 +98,7 @@ def test_data_that_does_not_fit_streams_in(gpu, name, form, monkeypatch):
 def test_a_batch_of_more_rows_than_one_launch_names(gpu):
     rng, backend = np.random.default_rng(0), get_backend("cuda")
     X, rows = rng.random((2500, 3, 5)), rng.permutation(2500)[: 2 * loading.ROWS + 3]
-    backend.loader(X, None, None)(rows, out := backend.zeros((len(rows), 3, 5)))
+    backend.loader(X)(rows, out := backend.zeros((len(rows), 3, 5)))
     assert_array_equal(out.get(), X[rows].astype(np.float32))
 
 
@@ -118,8 +115,8 @@ def test_every_tile_on_odd_shapes(agree, tile, monkeypatch):
     rng = np.random.default_rng(0)
     for m, depth, n in [(1, 1, 1), (261, 17, 131), (7, 333, 5)]:
         v, W, h = (rng.normal(size=shape) for shape in [(m, depth), (depth, n), (m, n)])
-        agree(lambda b, *a: b.up(*a), v, W, np.nan * h, atol=2e-4)
-        agree(lambda b, *a: b.down(*a), h, W, np.nan * v, atol=2e-4)
+        agree(lambda b, *a: b.up(*a), v, W, atol=2e-4)
+        agree(lambda b, *a: b.down(*a), h, W, atol=2e-4)
 
 
 @pytest.mark.parametrize("method", ["exact", "forward", "reverse"])

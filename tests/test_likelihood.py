@@ -5,11 +5,10 @@ from itertools import product
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from reference import ReferenceBackend
 from scipy import sparse
 from sklearn.datasets import load_digits, load_wine
 
-from rbm_nb import RBM, ImplicitMixtureRBM, estimator, log_likelihood
+from rbm_nb import RBM, ImplicitMixtureRBM, log_likelihood
 
 DIGITS, WINE = load_digits().data > 7, load_wine().data
 
@@ -46,7 +45,7 @@ def test_few_rungs_are_unbiased_forwards_and_pessimistic_in_reverse(n_steps):
     )
 
 
-def test_a_large_model_is_annealed_repeatably_on_any_backend(monkeypatch):
+def test_a_large_model_is_annealed_repeatably_on_any_backend():
     rbm, X = RBM(40, n_iter=1, random_state=0).fit(DIGITS), DIGITS[:9]
 
     def scores(X):
@@ -55,7 +54,7 @@ def test_a_large_model_is_annealed_repeatably_on_any_backend(monkeypatch):
 
     fast = scores(X)
     assert_array_equal(scores(sparse.csr_array(X)), fast)
-    monkeypatch.setattr(estimator, "get_backend", lambda device: ReferenceBackend())
+    rbm.set_params(device="plain")
     assert_allclose(scores(X), fast, atol=1e-3)
 
 

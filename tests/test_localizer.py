@@ -9,10 +9,11 @@ from PIL import Image
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
-from rbm_nb import ObjectLocalizer, checkpoints, localizer
+from rbm_nb import ObjectLocalizer, localizer
 from rbm_nb.boxes import overlap
 from rbm_nb.cli import main
-from rbm_nb.convolution import ConvLayer
+from rbm_nb.conv_rbm.layers import ConvLayer
+from rbm_nb.core import checkpoints
 
 QUICK = {"n_filters": (4, 4), "n_steps": 12}
 PICTURES, LABELS, BOXES = shapes(8)

@@ -88,6 +88,38 @@ def test_the_readme_example_compiles_once_and_then_repeats_itself(as_user, home)
     assert cached and results[0] == results[1]
 
 
+def test_a_reinstall_never_runs_kernels_that_were_compiled_from_other_source(home, tmp_path):
+    """The new release changes a helper in one file, which a kernel in an unchanged file calls."""
+    shutil.copytree(home / "from-git/rbm_nb", (clone := tmp_path / "clone") / "rbm_nb")
+    for name in BUILD_FILES:
+        shutil.copy(ROOT / name, clone)
+    program = """import numpy as np
+from rbm_nb.backends.cpu.scores import softplus_row
+print(softplus_row(*np.zeros((2, 1), "f")), sum(softplus_row.stats.cache_hits.values()))"""
+    environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
+    environment["NUMBA_CACHE_DIR"] = str(tmp_path / "cache")
+
+    def install():
+        shutil.rmtree(clone / "build", ignore_errors=True)
+        target = ["--upgrade", "--no-compile", "--target", tmp_path / "site"]
+        run(sys.executable, "-m", "pip", "install", *OFFLINE, *target, clone)
+        for path in tmp_path.glob("site/**/*.py"):  # as uv, conda and Nix leave an unchanged file
+            os.utime(path, (1e9, 1e9))
+
+    def result():
+        printed = run(sys.executable, "-B", "-c", program, cwd=home, env=environment)
+        return list(map(float, printed.split()))
+
+    install()
+    assert [*result(), *result()] == pytest.approx([np.log(2), 0, np.log(2), 1])
+    helper = clone / "rbm_nb/backends/cpu/units.py"
+    helper.write_text(
+        helper.read_text("utf-8").replace("return series *", "return 3 * series *"), "utf-8"
+    )
+    install()
+    assert result() == pytest.approx([np.log(4), 0])
+
+
 def test_the_demo_shows_the_pmrbm_clearly_best(as_user, home):
     printed = as_user("from-wheel/bin/rbm-nb", "demo", "--quiet")
     errors = {name: x["error"] for name, x in read_record(home / "runs/demo.json")["rows"].items()}

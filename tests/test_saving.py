@@ -12,7 +12,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
 
-from rbm_nb import PMRBM, RBM, load, save, saving
+from rbm_nb import PMRBM, RBM, load, save
+from rbm_nb.core import saving
 
 FIXTURES = Path(__file__).parent / "fixtures"
 

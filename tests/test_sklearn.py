@@ -4,15 +4,9 @@ import pytest
 from conftest import small_pmrbm
 from sklearn.utils.estimator_checks import check_estimator
 
-from rbm_nb import (
-    RBM,
-    RBMFS,
-    DeepPMRBM,
-    DiscriminativeRBM,
-    ImplicitMixtureRBM,
-    SupervisedPMRBM,
-    checks,
-)
+from rbm_nb import RBM, RBMFS, DeepPMRBM, DiscriminativeRBM, ImplicitMixtureRBM, SupervisedPMRBM
+from rbm_nb.core import checks
+from rbm_nb.core.units import UNITS
 
 pytestmark = pytest.mark.usefixtures("one_thread")
 
@@ -88,9 +82,9 @@ def test_binary_models_fail_only_by_refusing_values_above_one(model):
 def test_binary_models_pass_every_check_without_the_upper_limit(model, monkeypatch):
     strict = checks.check_values
 
-    def lenient(X, unit):
-        strict(X, "gaussian")
-        strict(X / max(1, X.max()), unit)
+    def lenient(X, units):
+        strict(X, UNITS["gaussian"])
+        strict(X / max(1, X.max()), units)
 
     monkeypatch.setattr(checks, "check_values", lenient)
     check_estimator(model, on_skip=None)

@@ -15,12 +15,14 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
 from sklearn.neural_network import BernoulliRBM
 
-from rbm_nb import PMRBM, RBM, DivergenceError, checks, training
-from rbm_nb.devices import get_backend
-from rbm_nb.experiments.speed import peak_megabytes
-from rbm_nb.layers import Layer, Workspace
-from rbm_nb.rbm import rbm_phases
-from rbm_nb.training import Chain
+from rbm_nb import PMRBM, RBM, DivergenceError
+from rbm_nb.backends.interface import Parameters
+from rbm_nb.backends.plain import Workspace
+from rbm_nb.benchmarks.dense import peak_megabytes
+from rbm_nb.core import training
+from rbm_nb.core.checks import is_very_sparse
+from rbm_nb.core.layers import Layer
+from rbm_nb.core.samplers import ContrastiveDivergence, PersistentCD
 
 
 def accuracy(features, y):
@@ -46,7 +48,7 @@ def test_gaussian_defaults_suit_data_of_any_scale(scale, persistent):
 
 def test_very_sparse_rows_give_the_features_that_dense_ones_do():
     X = sparse.random_array((1100, 600), density=0.004, format="csr", rng=0)
-    assert checks.is_very_sparse(X)
+    assert is_very_sparse(X)
     model = RBM(7, n_iter=1, random_state=0).fit(X)
     assert_allclose(model.transform(X), model.transform(X.toarray()), atol=1e-6)
 
@@ -80,9 +82,9 @@ def test_partial_fit_starts_a_pmrbm(X):
 def test_the_negative_phase_uses_fresh_hidden_means(X):
     rng = np.random.default_rng(0)
     W, b, c = rng.normal(size=(12, 5)), rng.normal(size=5), rng.normal(size=12)
-    layer = Layer(Workspace(get_backend("cpu"), 0), "layer", (W, b, c), "bernoulli")
-    for persistent in (False, True):
-        _, model = rbm_phases(layer, X, Chain(3, 20, persistent, sample_visibles=True))
+    layer = Layer(Workspace(), Parameters(W, b, c))
+    for sampler in (ContrastiveDivergence(3), PersistentCD(3, n_chains=20)):
+        _, model = sampler.phases(layer, X)
         assert_allclose(model.h, expit(model.v @ W + b), atol=1e-6)
 
 

@@ -16,6 +16,7 @@ from rbm_nb import (
 
 DENSE = MODELS | {
     "supervised": lambda **s: small_pmrbm(SupervisedPMRBM, **s),
+    "spin": lambda **s: RBM(5, "spin", persistent=True, **s),
     "discriminative": lambda **s: DiscriminativeRBM(5, **s),
     "deep": lambda **s: DeepPMRBM(6, pretrain=small_pmrbm(n_iter=1, n_sweeps=2), **s),
     "selection": lambda n_iter, batch_size, **s: RBMFS(3, pretrain=RBM(6, n_iter=n_iter), **s),
@@ -45,6 +46,12 @@ METHODS = [
 
 def build(name, **settings):
     return ZOO[name](**{"n_iter": 2, "batch_size": 8, "random_state": 0} | settings)
+
+
+def on(device, name, **settings):
+    """`build`, with the device of any inner model set too."""
+    model = build(name, **settings)
+    return model.set_params(**{key: device for key in model.get_params() if key.endswith("device")})
 
 
 def data_for(name):

@@ -32,14 +32,15 @@ class Page(HTMLParser):
 
 
 def faults(site: Path) -> Iterator[str]:
-    pages = {path: Page(path) for path in site.resolve().glob("*.html")}
+    site = site.resolve()
+    pages = {path: Page(path) for path in site.rglob("*.html")}
     if not pages:
         yield f"{site} has no pages"
     for path, page in pages.items():
         for link in map(urlsplit, page.links):
             target = (path.parent / unquote(link.path)).resolve() if link.path else path
             lost = link.fragment and target in pages and link.fragment not in pages[target].ids
-            published = target.exists() and target.is_relative_to(path.parent)
+            published = target.exists() and target.is_relative_to(site)
             if not link.scheme and (lost or not published or target.suffix == ".ipynb"):
                 yield f"{path.name} links to {link.geturl()}"
         for found in re.findall(r"\$|\\[a-zA-Z]+", page.prose):

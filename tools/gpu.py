@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-FILES = [f"tests/test_{name}.py" for name in ("backend", "convolution", "devices")]
+FILES = [f"tests/test_{name}.py" for name in ("backend", "convolution", "devices", "units")]
 COMMAND = "from rbm_nb.cli import main; raise SystemExit(main())"
 PYTEST = [sys.executable, "-m", "pytest", "--gpu", "-q", *FILES]
 

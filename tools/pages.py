@@ -6,7 +6,7 @@ from typing import Any
 
 from nbdev.process import Processor
 
-ENGINE_ROOM = "6"  # from this part on, the exported code is the subject, and so starts unfolded
+UNFOLDED = "internals"  # in this folder, the exported code is the subject
 
 
 class FoldPlumbing(Processor):
@@ -23,7 +23,7 @@ class FoldPlumbing(Processor):
         directive = cell.directives_.keys() & {"export", "exports"}
         if imports:
             summary = "Imports" if directive else "Imports for the examples"
-        elif directive == {"export"} and Path(self.nb.path_).name < ENGINE_ROOM:
+        elif directive == {"export"} and UNFOLDED not in Path(self.nb.path_).parts[-3:]:
             names = re.findall(r"^(?:class|def) ([A-Za-z]\w*)", source, re.MULTILINE)
             summary = f"Code: {', '.join(names) or 'details'}"
         else:

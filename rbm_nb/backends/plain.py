@@ -38,7 +38,7 @@ class Stream:
         u = self.uniform((*shape, 2))
         return np.sqrt(-2 * np.log(u[..., 0])) * np.cos(2 * math.pi * u[..., 1])
 
-# %% ../../nbs/internals/backends/30_plain.ipynb #74605dd9
+# %% ../../nbs/internals/backends/30_plain.ipynb #6b16f687
 class Backend:
     """Keeps arrays of `dtype` in the library `xp`, and runs each operation as it is defined."""
 
@@ -55,7 +55,11 @@ class Backend:
 
     def upload(self, x: Any, copy: bool = False) -> DeviceArray:
         """`x` on the device. Without `copy` it may share memory with `x`, so only read it."""
-        x = np.array(x, self.dtype, order="C", copy=copy or None)
+        x = (
+            np.array(x, self.dtype, copy=True, order="C")
+            if copy
+            else np.asarray(x, self.dtype, "C")
+        )
         # Numba would compile every kernel again for a read-only array.
         return self.xp.asarray(x if x.flags.writeable else x.copy())
 
@@ -92,16 +96,16 @@ class Backend:
 
         def __getattr__(self, name: str) -> Any: ...
 
-# %% ../../nbs/internals/backends/30_plain.ipynb #f8d3fe93
+# %% ../../nbs/internals/backends/30_plain.ipynb #6b78e72a
 F = TypeVar("F", bound=Callable[..., Any])
-OPERATIONS: set[str] = set()
+OPERATIONS: dict[str, Callable[..., Any]] = {}  # the plain forms, for a kernel to fall back on
 
 
 def operation(function: F) -> F:
     """Make `function` a method of every backend, which it gets if its first argument asks."""
     is_method = function.__code__.co_varnames[0] == "backend"
     setattr(Backend, function.__name__, function if is_method else staticmethod(function))
-    OPERATIONS.add(function.__name__)
+    OPERATIONS[function.__name__] = function
     return function
 
 # %% ../../nbs/internals/backends/30_plain.ipynb #7aa0d4c4

@@ -73,7 +73,7 @@ def time_calls(digits: Array) -> Iterator[Record]:
 def _row(call: str, given: str, times: dict[str, float], megabytes: float | None) -> Record:
     return {"call": call, "input": given, "milliseconds": times, "megabytes": megabytes}
 
-# %% ../../nbs/experiments/60_speed_calls.ipynb #991e57c6
+# %% ../../nbs/experiments/60_speed_calls.ipynb #63f85f5b
 def time_loaders(digits: Array, photo: Image.Image, folder: Path) -> Iterator[Record]:
     jobs: dict[tuple[str, str], Callable[[], object]] = {}
     for n in (1, 10 * USUAL):
@@ -112,14 +112,10 @@ def time_commands(photo: Image.Image, folder: Path) -> Iterator[Record]:
     for name, given, arguments in [*lines, ("demo", "", ["--quiet", "--out", folder])]:
         run = partial(subprocess.check_output, [sys.executable, "-c", _COMMAND, name, *arguments])
         megabytes = int(run().split()[-1]) // 1024
-        yield _row(
-            f"rbm-nb {name}",
-            given,
-            {"rbm-nb": round(1000 * timeit.timeit(run, number=1), -1)},
-            megabytes,
-        )
+        times = {"rbm-nb": round(1000 * timeit.timeit(run, number=1), -1)}
+        yield _row(f"rbm-nb {name}", given, times, megabytes)
 
-# %% ../../nbs/experiments/60_speed_calls.ipynb #453a88fb
+# %% ../../nbs/experiments/60_speed_calls.ipynb #acfb6927
 def bench_calls() -> Record:
     """All the measurements on this page."""
     from skimage.data import astronaut
@@ -143,15 +139,8 @@ def calls_report(record: Record) -> str:
     for row in record["rows"]:
         times = (row["milliseconds"].get(name) for name in LIBRARIES)
         ratio = (x := lead(row)) and (f"{x:.1f}x" if x >= 1 else f"**{x:.2f}x**")
-        rows.append(
-            [
-                row["call"],
-                row["input"],
-                *(t and f"{t:,g}" for t in times),
-                ratio,
-                row["megabytes"],
-            ]
-        )
+        cells = (t and f"{t:,g}" for t in times)
+        rows.append([row["call"], row["input"], *cells, ratio, row["megabytes"]])
     peers = ", ".join(f"{name} {number}" for name, number in record["peers"].items())
     return (
         f"{table(['call', 'input', *LIBRARIES, 'lead', 'our MB'], rows)}\n\nMilliseconds, and "

@@ -71,18 +71,12 @@ def _learnergy_job(X: Array, case: Case) -> Callable[[], object]:
     data = torch.utils.data.TensorDataset(torch.from_numpy(X), torch.zeros(len(X)))
     return partial(peer.fit, data, batch_size=case.batch_size, epochs=1)
 
-# %% ../../nbs/experiments/70_speed_convolution.ipynb #14bb520a
+# %% ../../nbs/experiments/70_speed_convolution.ipynb #a55c4ed3
 def time_case(case: Case) -> Record:
     """Images a second, for `fit` and for `transform`."""
     X = np.random.default_rng(0).random((case.n_images, *case.image), np.float32) ** 4
-    ours = ConvRBM(
-        case.n_filters,
-        case.filter_size,
-        always_on=False,
-        device="cpu",
-        batch_size=case.batch_size,
-        n_iter=1,
-    )
+    ours = ConvRBM(case.n_filters, case.filter_size, always_on=False, device="cpu")
+    ours.set_params(batch_size=case.batch_size, n_iter=1)
     fits, transforms, plain = zip(
         *(_torch_jobs(X, case, last) for last in (False, True)), strict=True
     )
@@ -103,16 +97,8 @@ def bench_convolution() -> Record:
 
 def convolution_report(record: Record) -> str:
     """The measurements as Markdown."""
-    header = [
-        "shape",
-        "batch",
-        "fit, images/s",
-        "x PyTorch",
-        "x learnergy",
-        "transform, images/s",
-        "x plain PyTorch",
-        "x tuned",
-    ]
+    header = ["shape", "batch", "fit, images/s", "x PyTorch", "x learnergy"]
+    header += ["transform, images/s", "x plain PyTorch", "x tuned"]
     rows = []
     for name, case in record["cases"].items():
         shape = "{}: {} of {f}x{f} on {}x{}x{}".format(

@@ -63,15 +63,12 @@ def against_sklearn(X: Array, held_out: Array, batch_size: int, n_iter: int) -> 
         "pseudo_likelihood": [round(score, 1) for score in scores],
     }
 
-# %% ../../nbs/experiments/65_speed_dense.ipynb #259025a7
+# %% ../../nbs/experiments/65_speed_dense.ipynb #ad901173
 def against_blas(X: Array, batch_size: int = 100) -> Record:
     """The GFLOP/s of pmRBM training at 784 x (500 + 500), and of its products alone."""
     start = FrozenEstimator(RBM(1000, n_iter=2, random_state=0).fit(X))
     model = PMRBM(pretrain=start, batch_size=batch_size, n_iter=3, device="cpu", random_state=0)
-    v, W = (
-        X[:batch_size],
-        np.ascontiguousarray(start.components_.reshape(2, 500, -1).swapaxes(1, 2)),
-    )
+    v, W = X[:batch_size], start.components_.reshape(2, 500, -1).swapaxes(1, 2).copy()
     h, sweeps, steps = v @ W[0], model.n_sweeps + model.cd_steps, 3 * len(X) // batch_size
     h_out, v_out, G = np.empty_like(h), np.empty_like(v), np.empty_like(W[0])
     step = [(v, W[k % 2], h_out) for k in range(2 * sweeps + 1)]
@@ -84,7 +81,7 @@ def against_blas(X: Array, batch_size: int = 100) -> Record:
     work = 2 * batch_size * G.size * len(step) * steps / 1e9
     return {"gflops": [round(work / s) for s in race(partial(model.fit, X), products)]}
 
-# %% ../../nbs/experiments/65_speed_dense.ipynb #10e5d42e
+# %% ../../nbs/experiments/65_speed_dense.ipynb #c22b9187
 def peak_megabytes(job: Callable[[], Any]) -> float:
     """The most memory that `job` holds at once, beyond what was there before."""
     tracemalloc.start()
@@ -117,15 +114,8 @@ def bench_dense() -> Record:
 
 def dense_report(record: Record) -> str:
     """The measurements as Markdown."""
-    header = [
-        "data",
-        "batch",
-        "rows/s",
-        "scikit-learn",
-        "speed-up",
-        "pseudo-likelihood",
-        "scikit-learn",
-    ]
+    header = ["data", "batch", "rows/s", "scikit-learn", "speed-up"]
+    header += ["pseudo-likelihood", "scikit-learn"]
     rows = []
     for row in record["rbm"]:
         ours, theirs = row["rows_per_second"]

@@ -89,7 +89,7 @@ def learnergy(rbm: RBM, dtype: Any) -> Jobs:
         "score_samples": lambda X: peer.pseudo_likelihood(_tensor(X)),
     }
 
-# %% ../../nbs/internals/tools/70_peers.ipynb #f4085705
+# %% ../../nbs/internals/tools/70_peers.ipynb #081d9964
 def rbms(rbm: RBM, dtype: Any) -> Jobs:
     import torch
     from rbms.bernoulli_bernoulli.classes import BBRBM
@@ -101,10 +101,8 @@ def rbms(rbm: RBM, dtype: Any) -> Jobs:
 
     def learner(model: Any, n_chains: int) -> Callable[[Any], None]:
         model.init_grad()
-        chains, step = (
-            model.init_chains(n_chains),
-            torch.optim.SGD(model.parameters(), RATE, maximize=True),
-        )
+        chains = model.init_chains(n_chains)
+        step = torch.optim.SGD(model.parameters(), RATE, maximize=True)
 
         def learn(X: Any) -> None:
             batch = _tensor(X), torch.ones(X.shape[0])

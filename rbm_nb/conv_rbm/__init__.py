@@ -23,7 +23,7 @@ from ..core.estimator import GibbsModel
 from ..core.fitted import Runner
 from ..core.layers import Layer
 from ..core.saving import savable
-from ..core.settings import FLAG, POSITIVE, Requirement, configured, key_of, new_seed
+from ..core.settings import POSITIVE, Flag, Requirement, configured, key_of, new_seed
 from ..core.units import UNITS
 
 # %% ../../nbs/2_conv_rbm/40_conv_rbm.ipynb #61e2a747
@@ -61,7 +61,7 @@ class ConvRBM(ConvModel, GibbsModel):
 
     visible: Annotated[str, key_of(UNITS)] = "bernoulli"
     _: KW_ONLY
-    always_on: Annotated[bool, FLAG] = True
+    always_on: Flag = True
     relax: Annotated[tuple[float, float] | None, _RELAX] = None
     _structural = ("n_filters", "filter_size", "visible", "always_on")
 

@@ -19,9 +19,20 @@ from .pooling import PooledLayer
 from .remedies import REMEDIES, FilterRule
 from ..core.estimator import Generative
 from ..core.maps import channels_last, check_fit, image_tags, in_layout_of
-from ..core.settings import FLAG, NONE, Requirement, configured, either, number, one_of, whole
+from rbm_nb.core.settings import (
+    FLAG,
+    NONE,
+    Count,
+    Requirement,
+    configured,
+    either,
+    number,
+    one_of,
+    several,
+    whole,
+)
 
-# %% ../../nbs/internals/core/65_conv_model.ipynb #e5f96a89
+# %% ../../nbs/internals/core/65_conv_model.ipynb #42156ec8
 def joined(attributes: Mapping[str, Array]) -> Parameters:
     """A layer's parameters, from its public attributes."""
     filters = np.concatenate([attributes["components_"], attributes["always_on_filter_"]])
@@ -50,15 +61,12 @@ def filter_shape(setting: Any) -> tuple[int, int]:
 
 
 BIAS = number(lambda x: abs(x) < 30, "a number within 30 of 0")
-_SIZE = Requirement(
-    lambda x: np.shape(x) in [(), (2,)] and all(map(whole(1).holds, np.ravel(x))),
-    "a whole number, or (height, width)",
-)
+_SIZE = either(whole(1), several(whole(1).holds, "(height, width)", 2))
 _REMEDIES = Requirement(
     lambda x: isinstance(x, tuple | list) and set(x) <= set(REMEDIES), f"some of {REMEDIES}"
 )
 
-# %% ../../nbs/internals/core/65_conv_model.ipynb #7b9da1bd
+# %% ../../nbs/internals/core/65_conv_model.ipynb #2ee93c81
 @configured
 class ImageModel(Generative):
     """A model that takes images.
@@ -78,10 +86,10 @@ class ImageModel(Generative):
         The channels of the images that it was fitted on.
     """
 
-    n_filters: Annotated[int, whole(1)] = 15
+    n_filters: Count = 15
     filter_size: Annotated[int | tuple[int, int], _SIZE] = 5
-    pool_size: Annotated[int, whole(1)] = 2
-    _probe_rows = 16
+    pool_size: Count = 2
+    _probe_rows, _n_features_out = 16, property()  # maps have no column names
 
     def transform(self, X: Any) -> Array:
         """The features: each map's pooled probabilities.

@@ -6,6 +6,8 @@
 __all__ = ['pool', 'activate_blocks', 'PooledLayer']
 
 # %% ../../nbs/2_conv_rbm/30_pooling.ipynb #29626774
+from typing import Any
+
 import numpy as np
 
 from ..backends.interface import DeviceArray, State
@@ -24,7 +26,7 @@ def pool(x: DeviceArray, size: int, soft: bool) -> DeviceArray:
         return top
     return top + np.log(np.exp(blocks - top[:, :, None, :, None]).sum(axis=(2, 4)))
 
-# %% ../../nbs/2_conv_rbm/30_pooling.ipynb #24668776
+# %% ../../nbs/2_conv_rbm/30_pooling.ipynb #d763e9b5
 @operation
 def activate_blocks(
     x: DeviceArray, bias: DeviceArray, size: int, stream: Stream | None = None
@@ -32,7 +34,7 @@ def activate_blocks(
     """As `activate`, when at most one unit of each block may be on. May overwrite `x`."""
     places = [np.s_[:, i::size, j::size] for i, j in np.ndindex(size, size)]  # within a block
     inputs = np.full_like(x, -np.inf, shape=(len(places) + 1, *x[places[0]].shape))
-    cuts = [(k, *map(slice, x[place].shape)) for k, place in enumerate(places)]
+    cuts: list[Any] = [(k, *map(slice, x[place].shape)) for k, place in enumerate(places)]
     for place, cut in zip(places, cuts, strict=True):
         inputs[cut] = x[place] + bias
     inputs[-1] = 0

@@ -69,7 +69,7 @@ def start_from_patches(
     p.b[K:] = -p.W[..., K:].sum(axis=(0, 1, 2)) * images.mean()
     p.c[...] -= (p.W / p.gain)[..., K:].sum(axis=(0, 1, 3)) / 2
 
-# %% ../../nbs/beyond/10_dead_filters.ipynb #42d55555
+# %% ../../nbs/beyond/10_dead_filters.ipynb #f84f9d3a
 class MapStatistics(NamedTuple):
     mean: DeviceArray
     power: DeviceArray
@@ -89,22 +89,21 @@ def adapt_gains(p: Parameters, maps: MapStatistics, rate: float, how: FilterRule
     """Scale each sparse filter and its gain together, so that it comes down as it did."""
     worst = np.minimum(maps.power / how.power_target, maps.peak / how.peak_target)
     need = np.clip(-np.log(worst + 1e-20), -1, 1)
-    change = np.exp(min(how.gain_rate * rate, how.most_gain_step) * need)
+    change = np.exp(np.minimum(how.gain_rate * rate, how.most_gain_step) * need)
     change = np.minimum(np.maximum(change, 1 / p.gain), how.most_gain / p.gain)
     change[how.n_sparse :] = 1
     p.W[...] *= change
     p.gain[...] *= change
 
-# %% ../../nbs/beyond/10_dead_filters.ipynb #9b02e7eb
+# %% ../../nbs/beyond/10_dead_filters.ipynb #7d2b489d
 def limit_strong_filters(G: DeviceArray, p: Parameters, how: FilterRule) -> None:
+    size, length, along = ((a * b).sum(axis=(0, 1, 2)) for a, b in [(p.W, p.W), (G, G), (G, p.W)])
+    cut = np.minimum(how.most_turn * how.gain_rate * np.sqrt(size / (length + 1e-20)), 1)
+    growth, limit = cut * along / (size + 1e-20), how.most_growth * how.gain_rate
     strong = p.gain > how.strong_gain
     strong[how.n_sparse :] = False
-    if strong.any():
-        g, W, limit = G[..., strong], p.W[..., strong], how.most_growth * how.gain_rate
-        size, length, along = ((a * b).sum(axis=(0, 1, 2)) for a, b in [(W, W), (g, g), (g, W)])
-        cut = np.minimum(how.most_turn * how.gain_rate * np.sqrt(size / (length + 1e-20)), 1)
-        growth = cut * along / (size + 1e-20)
-        G[..., strong] = cut * g + (np.clip(growth, -limit, limit) - growth) * W
+    G *= np.where(strong, cut, 1)
+    G += np.where(strong, np.clip(growth, -limit, limit) - growth, 0) * p.W
 
 # %% ../../nbs/beyond/10_dead_filters.ipynb #fb133cab
 def peak_reward(maps: MapStatistics, how: FilterRule) -> DeviceArray:

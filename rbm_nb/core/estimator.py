@@ -27,9 +27,11 @@ from rbm_nb.core.settings import (
     FLAG,
     FRACTION,
     NONE,
-    NOT_NEGATIVE,
     POSITIVE,
     SHARE,
+    Count,
+    Flag,
+    NotNegative,
     configured,
     either,
     whole,
@@ -136,12 +138,12 @@ class Planned(Trainable):
 
     _: KW_ONLY
     learning_rate: Annotated[float | str, either(AUTO, POSITIVE)] = "auto"
-    batch_size: Annotated[int, whole(1)] = 100
+    batch_size: Count = 100
     n_iter: Annotated[int | str, either(AUTO, whole(0))] = "auto"
     momentum: Annotated[float, SHARE] = 0.9
-    weight_decay: Annotated[float, NOT_NEGATIVE] = 1e-4
-    anneal: Annotated[bool, FLAG] = True
-    warm_start: Annotated[bool, FLAG] = False
+    weight_decay: NotNegative = 1e-4
+    anneal: Flag = True
+    warm_start: Flag = False
 
     def _safe_rate(self) -> float:
         """The learning rate that "auto" means, for batches of 100 or more."""
@@ -275,7 +277,7 @@ class Model(Planned):
             errors[f"{name}reconstruction_error"] = float(np.mean(miss**2))
         return errors
 
-# %% ../../nbs/internals/core/50_estimator.ipynb #3ea7faa1
+# %% ../../nbs/internals/core/50_estimator.ipynb #98f9c1a4
 @configured
 class Generative(Model):
     """A model that learns from a positive and a negative phase.
@@ -298,12 +300,12 @@ class Generative(Model):
     """
 
     _: KW_ONLY
-    cd_steps: Annotated[int, whole(1)] = 1
-    persistent: Annotated[bool, FLAG] = False
+    cd_steps: Count = 1
+    persistent: Flag = False
     sample_visibles: Annotated[bool | str, either(AUTO, FLAG)] = "auto"
     sparsity_target: Annotated[float | None, either(NONE, FRACTION)] = None
-    sparsity_cost: Annotated[float, NOT_NEGATIVE] = 1.0
-    centering: Annotated[bool, FLAG] = True
+    sparsity_cost: NotNegative = 1.0
+    centering: Flag = True
 
     def _sampler(self, n_chains: int) -> Sampler:
         draw = bool(self.persistent if self.sample_visibles == "auto" else self.sample_visibles)
@@ -350,7 +352,7 @@ class GibbsModel(Generative):
 
         _STEPS.check("n_steps", steps)
         self._draws += 1
-        runner = Runner(self, seed=self._seed + (self._draws << 31))
+        (runner := Runner(self)).work.stream.seed += self._draws << 31
         return self._like_data(like, runner.map(chain_end, X))
 
 

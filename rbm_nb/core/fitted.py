@@ -27,19 +27,15 @@ from .layers import Layer
 from .settings import Estimator
 from .units import UNITS, Units
 
-# %% ../../nbs/internals/core/40_fitted.ipynb #33a93da4
+# %% ../../nbs/internals/core/40_fitted.ipynb #73e8920c
 class Runner:
     """A fitted model's machine, on its device. `weights` take the place of the model's own."""
 
     def __init__(
-        self,
-        model: Any,
-        weights: list[Parameters] | None = None,
-        seed: int | None = None,
-        copy: bool = False,
+        self, model: Any, weights: list[Parameters] | None = None, copy: bool = False
     ) -> None:
         self.backend = backend = get_backend(model.device)
-        self.work = Workspace(backend, model._seed if seed is None else seed)
+        self.work = Workspace(backend, model._seed)
         self.mean, self.scale = model.mean_, model.scale_
         weights = [p.map(lambda x: backend.upload(x, copy)) for p in weights or model._weights()]
         self.machine = model._machine(self.work, weights)
@@ -65,10 +61,10 @@ class Runner:
     def map(self, function: Callable[[Any, DeviceArray], DeviceArray], X: Any) -> Array:
         """`function(machine, v)` for all of `X`, which is not checked. The result lies beside X."""
         load, n, on_gpu = self.loader(X), X.shape[0], isinstance(X, GPURows)
-        shapes = [X.shape, *(layer.hidden_shape(X.shape) for layer in self.machine.layers)]
-        for rows in chunks(n, max(math.prod(shape[1:]) for shape in shapes)):
+        sizes = (math.prod(layer.hidden_shape(X.shape)[1:]) for layer in self.machine.layers)
+        for rows in chunks(n, max(math.prod(X.shape[1:]), *sizes)) if n > 1 else [slice(0, 1)]:
             part = function(self.machine, load(rows))
-            if rows == slice(0, n) and not on_gpu:
+            if rows.stop - rows.start == n and not on_gpu:
                 return np.ascontiguousarray(self.backend.download(part))
             if rows.start == 0:
                 out: Array = empty_beside(X, (n, *part.shape[1:]), part.dtype)

@@ -20,7 +20,20 @@ from .variations import Split
 
 # %% ../../nbs/internals/data/40_amat.ipynb #d9a46644
 def read_amat(file: str | Path | TextIO) -> tuple[Array, Array]:
-    """The images (n, 784) and labels in one `.amat` file."""
+    """Read one `.amat` file.
+
+    Parameters
+    ----------
+    file : str, Path or text file
+        Each line is 784 values in [0, 1], down the image's columns, and then a digit.
+
+    Returns
+    -------
+    X : ndarray of shape (n, 784)
+        Upright images, row by row.
+    y : ndarray of shape (n,)
+        Their digits.
+    """
     name = getattr(file, "name", file)
     try:
         table = np.loadtxt(file, np.float32, ndmin=2, encoding="utf-8-sig")
@@ -49,15 +62,26 @@ ARCHIVES = {
 
 
 def load_original(variation: str) -> Split:
-    """The published rows of a variation, from its archive in the data folder or a download."""
+    """The published rows of a variation, from its archive in the data folder or a download.
+
+    Parameters
+    ----------
+    variation : str
+        "back-rand", "back-image" or "rot-back-image".
+
+    Returns
+    -------
+    Split
+        10,000 training, 2,000 validation and 50,000 test rows.
+    """
     one_of(*ARCHIVES).check("variation", variation)
     name, sha1 = ARCHIVES[variation]
     with zipfile.ZipFile(fetch(name, ORIGINALS_URL + name, f"sha1:{sha1}")) as archive:
-        parts = [
+        pieces = [
             read_amat(io.TextIOWrapper(archive.open(member), "utf-8-sig"))
             for member in archive.namelist()
             if member.endswith(".amat")
         ]
-    (X, y), test = sorted(parts, key=lambda part: len(part[1]))
+    (X, y), test = sorted(pieces, key=lambda part: len(part[1]))
     n_train = len(y) * 5 // 6
     return Split(X[:n_train], y[:n_train], X[n_train:], y[n_train:], *test)

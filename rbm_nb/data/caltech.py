@@ -32,7 +32,21 @@ _ANNOTATION_FOLDERS = {
 
 
 class Caltech(NamedTuple):
-    """One entry an image. `ranks` counts from 0 within each class."""
+    """Caltech-101, with one entry for each image.
+
+    Attributes
+    ----------
+    files, labels : ndarray of shape (n,)
+        Each image's path, and the name of its class.
+    ranks : ndarray of shape (n,)
+        Its place within that class, from 0.
+    sizes : ndarray of shape (n, 2)
+        Its width and height.
+    boxes : ndarray of shape (n, 4)
+        The object's true box, (x0, y0, x1, y1).
+    outlines : ndarray of shape (n,)
+        The object's outline, as points (x, y) from its box's corner.
+    """
 
     files: Array
     labels: Array
@@ -42,11 +56,32 @@ class Caltech(NamedTuple):
     outlines: Array  # for each, points (x, y) from its box's corner
 
     def where(self, rows: Array | slice) -> "Caltech":
+        """Some of the images.
+
+        Parameters
+        ----------
+        rows : ndarray or slice
+            Any index of a NumPy array.
+
+        Returns
+        -------
+        Caltech
+        """
         return Caltech(*(column[rows] for column in self))
 
 
 def load_caltech(folder: str | Path | None = None) -> Caltech:
-    """The set in `folder`, or else in the data folder."""
+    """Read at most the first 60 images of each class of Caltech-101.
+
+    Parameters
+    ----------
+    folder : str or Path, default=None
+        Where it is unpacked. None is `caltech-101` in the data folder, downloaded if need be.
+
+    Returns
+    -------
+    Caltech
+    """
     root = Path(folder).expanduser() if folder else data_folder() / "caltech-101"
     if not folder and not root.exists():
         _unpack(fetch("caltech-101.zip", URL, f"md5:{MD5}"), root)
@@ -81,7 +116,26 @@ def _unpack(archive: Path, root: Path) -> None:
 def off_centre(
     picture: Picture, box: Array, outline: list[list[float]], background: Picture, seed: int
 ) -> tuple[Image.Image, Array]:
-    """A grey picture of the object on `background`, and its box there."""
+    """Cut an object out, and lay it towards a corner of a photograph twice its size.
+
+    Parameters
+    ----------
+    picture, background : str, Path, PIL image or ndarray
+        The object's picture, and the photograph.
+    box : ndarray of shape (4,)
+        The object's box in its picture.
+    outline : list
+        Its outline, as points (x, y) from that box's corner.
+    seed : int
+        Of the place, 0 or more.
+
+    Returns
+    -------
+    scene : PIL image
+        Grey.
+    box : ndarray of shape (4,)
+        The object's box there.
+    """
     rng, cut = np.random.default_rng(seed), read_colour(picture).crop(box.tolist())
     ImageDraw.Draw(mask := Image.new("L", cut.size)).polygon(np.ravel(outline).tolist(), fill=255)
     corner = ((1 + rng.choice([-1, 1], 2) * rng.uniform(0.5, 1, 2)) / 2 * cut.size).astype(int)

@@ -24,19 +24,53 @@ MAX_PIXELS = 80_000_000
 
 
 def read_grey(picture: Picture) -> Array:
-    """A file, a Pillow image or an (H, W[, 3 or 4]) array, as float32 grey levels in [0, 1]."""
+    """Read a picture as grey levels. EXIF rotation is applied, and transparency ignored.
+
+    Parameters
+    ----------
+    picture : str, Path, PIL image or ndarray
+        Any file that Pillow reads, of up to 80 million pixels; or an array (H, W) or
+        (H, W, 3 or 4) of uint8, uint16 or floats in [0, 1]. Colour is RGB.
+
+    Returns
+    -------
+    ndarray of shape (H, W)
+        Float32, in [0, 1].
+    """
     return _to_grey(_pixels(picture, "L"))
 
 
 def read_colour(picture: Picture) -> Image.Image:
-    """The same, as a new 8-bit RGB image."""
+    """Read a picture in colour.
+
+    Parameters
+    ----------
+    picture : str, Path, PIL image or ndarray
+        As `read_grey` takes it.
+
+    Returns
+    -------
+    PIL image
+        A new, upright, 8-bit RGB image.
+    """
     pixels = _pixels(picture, "RGB")
     eight_bits = (pixels >> 8).astype(np.uint8) if pixels.dtype == np.uint16 else as_bytes(pixels)
     return Image.fromarray(eight_bits).convert("RGB")
 
 
 def as_bytes(pixels: Array) -> Array:
-    """Values in [0, 1] as uint8. Those that are uint8 already stay as they are."""
+    """Round pixels to 8 bits.
+
+    Parameters
+    ----------
+    pixels : ndarray
+        Values in [0, 1]. Those that are uint8 already stay as they are.
+
+    Returns
+    -------
+    ndarray
+        Of uint8.
+    """
     return pixels if pixels.dtype == np.uint8 else (pixels * 255.0 + 0.5).astype(np.uint8)
 
 
@@ -85,7 +119,18 @@ def _to_grey(array: Array) -> Array:
 
 
 def list_pictures(pictures: str | Path | Iterable[Picture]) -> list[Picture]:
-    """The image files in a folder, in order of name; or a single file; or the pictures given."""
+    """List the pictures in a folder, without reading them.
+
+    Parameters
+    ----------
+    pictures : str, Path or iterable of images
+        A folder, a single file, or the pictures themselves.
+
+    Returns
+    -------
+    list
+        A folder's image files are in order of name.
+    """
     if isinstance(pictures, Image.Image) or _is_one_image(getattr(pictures, "shape", ())):
         raise ValueError("Give a list of images, or a folder. For one image, pass [image].")
     if not isinstance(pictures, str | Path):
@@ -109,7 +154,20 @@ def _image_files(path: Path) -> list[Picture]:
 
 
 def labelled_pictures(pictures: Any, y: Any = None) -> tuple[list[Picture], Array]:
-    """Pictures and their labels. Without `y`, a folder's subfolders are its classes."""
+    """List pictures with their labels.
+
+    Parameters
+    ----------
+    pictures : str, Path or iterable of images
+        As `list_pictures` takes them, or a folder of class folders.
+    y : array-like of shape (n,), default=None
+        The labels. None takes them from the class folders, or else gives all one class.
+
+    Returns
+    -------
+    pictures : list
+    labels : ndarray of shape (n,)
+    """
     if y is None and isinstance(pictures, str | Path):
         folders = sorted(Path(pictures).expanduser().glob("[!.]*/"))
         if files := [

@@ -18,7 +18,21 @@ from .mnist import data_folder
 
 # %% ../../nbs/internals/data/50_inria.ipynb #80c166aa
 class Inria(NamedTuple):
-    """Windows are uint8 (n, 128, 64). Photographs are files, to be read one at a time."""
+    """The INRIA person set. Photographs are files, to be read one at a time.
+
+    Attributes
+    ----------
+    train_people, train_others, test_people : ndarray of shape (n, 128, 64)
+        Grey uint8 windows, with a person or without.
+    train_backgrounds, test_backgrounds : list
+        Photographs with no people.
+    test_substitutes : list
+        More of those, from another collection.
+    scenes : list
+        Photographs with people.
+    boxes : list of ndarray
+        The true boxes of each scene.
+    """
 
     train_people: Array
     train_others: Array
@@ -31,7 +45,18 @@ class Inria(NamedTuple):
 
 
 def read_annotation(path: Path) -> Array:
-    """The boxes (x0, y0, x1, y1) in a PASCAL 1.00 file, whose own boxes include their ends."""
+    """Read the boxes of one scene.
+
+    Parameters
+    ----------
+    path : Path
+        A PASCAL 1.00 text file, whose own boxes include their ends.
+
+    Returns
+    -------
+    ndarray of shape (n, 4)
+        Each is (x0, y0, x1, y1), with the end left out.
+    """
     pair = r"\(\s*(-?\d+)\s*,\s*(-?\d+)\s*\)"
     found = re.findall(rf"Bounding box.*:\s*{pair}\s*-\s*{pair}", path.read_text("latin-1"))
     if not found:
@@ -40,7 +65,18 @@ def read_annotation(path: Path) -> Array:
 
 
 def read_windows(files: list[Picture]) -> Array:
-    """The central 128 x 64 pixels of each file."""
+    """Cut the central window from each picture.
+
+    Parameters
+    ----------
+    files : list of images
+        Each at least 128 pixels high and 64 wide.
+
+    Returns
+    -------
+    ndarray of shape (n, 128, 64)
+        Grey uint8.
+    """
     windows = np.empty((len(files), 128, 64), np.uint8)
     for window, file in zip(windows, files, strict=True):
         grey = read_grey(file)
@@ -62,7 +98,17 @@ def _first(root: Path, *names: str) -> Path:
 
 
 def load_inria(folder: str | Path | None = None) -> Inria:
-    """The set in `folder`, or else in the data folder."""
+    """Read the INRIA person set. There is no download.
+
+    Parameters
+    ----------
+    folder : str or Path, default=None
+        Where it is unpacked. None is `inria` or `INRIAPerson` in the data folder.
+
+    Returns
+    -------
+    Inria
+    """
     root = Path(folder).expanduser() if folder else _first(data_folder(), "inria", "INRIAPerson")
 
     def files(*names: str) -> list[Picture]:

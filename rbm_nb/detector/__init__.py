@@ -19,13 +19,22 @@ from ..backends.interface import Array
 from ..core.classifier import label_column
 from ..core.maps import image_tags
 from ..core.saving import load_shipped, savable
-from ..core.settings import FLAG, POSITIVE, Estimator, Requirement, configured, number, whole
+from rbm_nb.core.settings import (
+    POSITIVE,
+    Estimator,
+    Flag,
+    Requirement,
+    configured,
+    number,
+    several,
+    whole,
+)
 from ..data.images import MAX_PIXELS, Picture, as_bytes, list_pictures, read_grey
 from .extractor import WINDOW
 from .mining import WindowSVM, train_detector
 from .scanning import find_people
 
-# %% ../../nbs/5_detection/50_detector.ipynb #fb6677bb
+# %% ../../nbs/5_detection/50_detector.ipynb #757a98fe
 THRESHOLD = 0.4
 PAPER = {
     "features": ("hog", "parts"),
@@ -41,9 +50,7 @@ _FEATURES = Requirement(
     lambda x: isinstance(x, tuple | list) and 0 < len(x) == len(set(x) & set(_KINDS)),
     f"a tuple with some of {_KINDS}",
 )
-_FILTERS = Requirement(
-    lambda x: np.shape(x) == (2,) and all(map(whole(8).holds, x)), "two whole numbers, 8 or more"
-)
+_FILTERS = several(whole(8).holds, "two whole numbers, 8 or more", 2)
 
 
 def checked_windows(X: Any) -> Array:
@@ -81,7 +88,7 @@ def _classes(labels: Array) -> Array:
         )
     return np.array([-1 if -1 in found else 0, 1], labels.dtype)
 
-# %% ../../nbs/5_detection/50_detector.ipynb #8af11342
+# %% ../../nbs/5_detection/50_detector.ipynb #d9c7fe97
 @savable
 @configured
 class PedestrianDetector(ClassifierMixin, Estimator):
@@ -126,7 +133,7 @@ class PedestrianDetector(ClassifierMixin, Estimator):
     features: Annotated[Sequence[str], _FEATURES] = _KINDS
     n_filters: Annotated[Sequence[int], _FILTERS] = (16, 32)
     _: KW_ONLY
-    signed: Annotated[bool, FLAG] = False
+    signed: Flag = False
     edge_stride: Annotated[int, Requirement(lambda x: x in (1, 2, 4), "1, 2 or 4")] = 2
     n_steps: Annotated[int, whole(0)] = 800
     C: Annotated[float, POSITIVE] = 0.01
@@ -168,7 +175,7 @@ class PedestrianDetector(ClassifierMixin, Estimator):
         classes = _classes(labels)
         svm, mined = train_detector(self, windows[labels == 1], windows[labels != 1], pictures)
         fitted = {"extractor_": svm.extractor, "templates_": svm.templates, "n_mined_": mined}
-        vars(self).update(fitted, intercept_=svm.intercept, classes_=classes)
+        self.__dict__.update(fitted, intercept_=svm.intercept, classes_=classes)
         return self
 
     def decision_function(self, X: Any) -> Array:

@@ -9,7 +9,8 @@ __all__ = ['N_RANDOM', 'MOST_VALUES', 'WindowSVM', 'fit_svm', 'mine', 'random_wi
 import heapq
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from sklearn.svm import LinearSVC
@@ -26,8 +27,9 @@ from ..data.images import Picture, as_bytes, read_grey
 from .extractor import WINDOW, Extractor, train_extractor
 from .scanning import STRIDE, Scorer, pyramid, scan
 
-# %% ../../nbs/5_detection/40_mining.ipynb #08b516e0
-class WindowSVM(NamedTuple):
+# %% ../../nbs/5_detection/40_mining.ipynb #bd53d01a
+@dataclass
+class WindowSVM:
     """A template for each of the extractor's maps. Called on a grey image, it is a scorer."""
 
     extractor: Extractor
@@ -66,7 +68,7 @@ def fit_svm(
     templates = list(map(np.reshape, weights, shapes))
     return WindowSVM(extractor, templates, float(svm.intercept_[0]), backend)
 
-# %% ../../nbs/5_detection/40_mining.ipynb #e4f85283
+# %% ../../nbs/5_detection/40_mining.ipynb #ea101a09
 def mine(
     scorer: Scorer, pictures: Iterable[Picture], most: int, backend: Backend | None = None
 ) -> Array:
@@ -78,9 +80,8 @@ def mine(
             for i, j in np.argwhere(grid > heap[0][0]):
                 if grid[i, j] > heap[0][0]:
                     _, slot = heapq.heapreplace(heap, (grid[i, j], heap[0][1]))
-                    windows[slot] = as_bytes(
-                        level[STRIDE * i :, STRIDE * j :][: WINDOW[0], : WINDOW[1]]
-                    )
+                    below_right = level[STRIDE * i :, STRIDE * j :]
+                    windows[slot] = as_bytes(below_right[: WINDOW[0], : WINDOW[1]])
     return windows[: sum(score > -1 for score, _ in heap)]
 
 # %% ../../nbs/5_detection/40_mining.ipynb #9e41bf7f
@@ -104,7 +105,7 @@ def shifted(windows: Array, rng: np.random.Generator) -> Array:
     padded = np.pad(windows, [(0, 0), (3, 3), (2, 2)], "edge")
     return np.concatenate([random_patches(w[None, ..., None], WINDOW, 1, rng)[0] for w in padded])
 
-# %% ../../nbs/5_detection/40_mining.ipynb #01119072
+# %% ../../nbs/5_detection/40_mining.ipynb #f517b6ae
 N_RANDOM, MOST_VALUES = 12_000, 95_000_000
 
 
@@ -112,10 +113,8 @@ def train_detector(
     how: Any, people: Array, given: Array, pictures: Sequence[Picture]
 ) -> tuple[WindowSVM, list[int]]:
     """The SVM, and the windows mined in each round. `how` has a detector's settings."""
-    backend, rng = (
-        host_backend(how.device),
-        np.random.default_rng(seed := new_seed(how.random_state)),
-    )
+    backend, seed = host_backend(how.device), new_seed(how.random_state)
+    rng = np.random.default_rng(seed)
     others = random_windows(pictures, N_RANDOM, rng, backend)
     if not len(given) + len(others):
         raise ValueError(
@@ -130,7 +129,7 @@ def train_detector(
     def room(others: Array) -> int:
         return max(rows - len(others), 3000)
 
-    others, mined = np.concatenate([given, some_rows(others, room(given))]), []
+    others, mined = np.concatenate([given, some_rows(others, room(given))]), list[int]()
     svm = fit_svm(extractor, people, others, how.C, seed, backend)
     for _ in range(how.n_rounds if pictures else 0):
         scores = svm.of_windows(others)

@@ -8,6 +8,7 @@ __all__ = ['Scorer', 'STRIDE', 'TILE', 'PERSON', 'MARGIN', 'resize', 'pyramid', 
 # %% ../../nbs/5_detection/30_scanning.ipynb #0cebe3e1
 from collections.abc import Callable, Iterator
 from itertools import count, product
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -51,7 +52,7 @@ def scan(scorer: Scorer, level: Array) -> Array:
         scores[i : i + n, j : j + n] = scorer(tile)
     return scores
 
-# %% ../../nbs/5_detection/30_scanning.ipynb #79ccfb97
+# %% ../../nbs/5_detection/30_scanning.ipynb #fa30b5d9
 PERSON, MARGIN = np.array([12, 16, 52, 112]), 16
 
 
@@ -60,8 +61,8 @@ def find_people(
     grey: Array,
     threshold: float,
     step: float,
-    first: float = 1.0,
-    backend: Backend | None = None,
+    first: float = 1,
+    backend: Any = None,
 ) -> tuple[Array, Array]:
     """Boxes (x0, y0, x1, y1) in pixels of `grey`, best first, and their scores."""
     boxes, scores = [np.zeros((0, 4))], [np.zeros(0, np.float32)]

@@ -19,7 +19,7 @@ from tqdm import tqdm
 from ..backends.interface import Array
 from ..benchmarks.dense import race
 from ..boxes import overlap
-from ..core.checkpoints import settings
+from ..core.checkpoints import learning_settings
 from ..core.saving import load, save
 from ..data.caltech import Caltech, load_caltech, off_centre
 from ..data.images import Picture, list_pictures, read_grey
@@ -140,7 +140,7 @@ def caltech_boxes(folder: str | Path = "runs", seed: int = 0, verbose: bool = Tr
         training_seconds=seconds,
         images_per_second=run.cell(speed, key)["images_per_second"],
         paper={"overlap": 70.2, "detected": 88.3},
-        settings=settings(ours) | {"rule": RULE},
+        settings=learning_settings(ours) | {"rule": RULE},
     )
 
 # %% ../../nbs/experiments/40_caltech_boxes.ipynb #e8a1e9de

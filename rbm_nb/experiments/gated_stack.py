@@ -48,8 +48,8 @@ def stack_error(views: Sequence[View], data: Split, seed: int) -> Record:
         return ConvStack([lower, upper], random_state=seed)
 
     def features(inputs: list[Array]) -> Array:
-        parts = [normalize(s.transform(x)) for s, x in zip(stacks, inputs, strict=True)]
-        return np.asarray(normalize(np.hstack(parts)))
+        pieces = [normalize(s.transform(x)) for s, x in zip(stacks, inputs, strict=True)]
+        return np.asarray(normalize(np.hstack(pieces)))
 
     train = seen(data.X_train)
     stacks = [stack(size).fit(x) for (_, size), x in zip(views, train, strict=True)]

@@ -53,15 +53,15 @@ class OneVsRest:
             ]
 
     def scores(self, F: Array) -> Array:
-        parts = (_kernel(F[rows], self.support, self.gamma) for rows in chunks(len(F), 1))
-        return np.asarray(np.concatenate([K @ self.weights for K in parts]) + self.bias)
+        pieces = (_kernel(F[rows], self.support, self.gamma) for rows in chunks(len(F), 1))
+        return np.asarray(np.concatenate([K @ self.weights for K in pieces]) + self.bias)
 
     def predict(self, F: Array) -> Array:
         return np.asarray(self.scores(F).argmax(axis=1))
 
 # %% ../../nbs/internals/tools/45_kernel_svm.ipynb #63e27c0d
 def tuned_svm(F: Array, y: Array, multiples: Sequence[float] = (0.5, 1, 2)) -> OneVsRest:
-    """`OneVsRest`, with the `gamma` that does best on held-out parts of `F`."""
+    """`OneVsRest`, with the `gamma` that does best on held-out pieces of `F`."""
     gammas = np.array(multiples) / (2 * F[:10_000].var(axis=0).sum())
     folds = list(KFold(5).split(F[:10_000]))[: 5 if len(F) <= 2000 else 1]
 

@@ -17,11 +17,11 @@ from sklearn.preprocessing import normalize
 
 from ..backends.interface import Array
 from ..conv_rbm import ConvRBM
-from ..core.checkpoints import settings
+from ..core.checkpoints import learning_settings
 from ..data.mnist import load_mnist
 from .kernel_svm import tuned_svm
 from .runs import Record, Run, table
-from .scoring import percent_wrong
+from .scoring import percent_wrong, with_error_bar
 from ..plots import plot_best_patches, plot_filters
 from ..stack import ConvStack
 
@@ -69,7 +69,11 @@ def _fitted(
     for layer in stack.layers_:
         seconds = round(layer.history_[-1]["seconds"])
         notes.append(
-            {"alive": int(layer.alive(maps).sum()), "seconds": seconds, "settings": settings(layer)}
+            {
+                "alive": int(layer.alive(maps).sum()),
+                "seconds": seconds,
+                "settings": learning_settings(layer),
+            }
         )
         maps = layer.transform(maps)
     first = stack.layers_[0].components_[:, 0]
@@ -89,7 +93,7 @@ def _padded_mnist() -> tuple[Array, Array]:
     X, y = load_mnist()
     return np.pad(X.reshape(-1, 28, 28), [(0, 0), (2, 2), (2, 2)]), y
 
-# %% ../../nbs/experiments/15_mnist_stack.ipynb #5c71e69c
+# %% ../../nbs/experiments/15_mnist_stack.ipynb #43588319
 _SOURCE = "MNIST: 60,000 train, 10,000 test"
 
 
@@ -129,13 +133,7 @@ def label_table(record: Record) -> str:
     rows = []
     for n, paper in record["paper"].items():
         cells = (column[str(n)] for column in record["columns"].values())
-        rows.append(
-            [
-                f"{int(n):,}",
-                paper,
-                *(f"{c['error']:.2f} ± {c['standard_error']:.2f}" for c in cells),
-            ]
-        )
+        rows.append([f"{int(n):,}", paper, *map(with_error_bar, cells)])
     alive = " and ".join(f"{x['alive']} of {x['settings']['n_filters']}" for x in record["layers"])
     summary = f"Test error in percent. {record['features']:,} features; filters alive: {alive}."
     return f"{table(['labels', 'paper', *record['columns']], rows)}\n\n{summary}"

@@ -33,7 +33,7 @@ def curves(rows: Record, fppw: Array) -> Figure:
     figure.legend(loc="outside right center", frameon=False)
     return figure
 
-# %% ../../nbs/internals/tools/60_pedestrian_figures.ipynb #573cabc7
+# %% ../../nbs/internals/tools/60_pedestrian_figures.ipynb #d392b8dd
 def best_places(detector: PedestrianDetector, windows: Array, n: int) -> Array:
     """For each part, its `n` best places, as (window, top, left)."""
     extractor = detector.extractor_
@@ -59,11 +59,9 @@ def filters_and_parts(detector: PedestrianDetector, windows: Array, photographs:
         where[k, y : y + 26, x : x + 26] += 1 / places.shape[1]
 
     heights = [1, 1, 2, 8][: 3 + photographs]
+    size = 9, 1 + 0.62 * sum(heights)
     figure, axes = plt.subplots(
-        len(heights),
-        figsize=(9, 1 + 0.62 * sum(heights)),
-        height_ratios=heights,
-        layout="constrained",
+        len(heights), figsize=size, height_ratios=heights, layout="constrained"
     )
     means = patches.mean(axis=1)
     plot_filters(detector.extractor_.edges_[0].transpose(2, 0, 1)[:15], 15, ax=axes[0])

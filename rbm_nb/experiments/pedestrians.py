@@ -14,7 +14,7 @@ import numpy as np
 from tqdm import tqdm
 
 from ..benchmarks import opencv
-from ..core.checkpoints import settings
+from ..core.checkpoints import learning_settings
 from ..core.saving import load, save
 from ..data.inria import Inria, load_inria
 from ..detector import PAPER, PedestrianDetector
@@ -75,7 +75,7 @@ def pedestrians(folder: str | Path = "runs", seed: int = 0, verbose: bool = True
         detector = PedestrianDetector(**ROWS[name], random_state=seed, verbose=verbose)
         detector.fit(X, y, data.train_backgrounds)
         save(detector.set_params(verbose=0), saved(name))
-        notes = {"settings": settings(detector), "mined": detector.n_mined_}
+        notes = {"settings": learning_settings(detector), "mined": detector.n_mined_}
         return measure(detector, data, verbose) | notes | {"paper": PUBLISHED.get(name)}
 
     rows = run.cells({name: (row, name, ROWS[name], data, seed) for name in ROWS})

@@ -19,16 +19,16 @@ from typing import Any
 
 import joblib
 import matplotlib.pyplot as plt
+import numba
 from matplotlib.figure import Figure
 from threadpoolctl import threadpool_info
 
-from ..backends.cpu.kernels import thread_count
-from ..core.checkpoints import Checkpoints, settings
+from ..core.checkpoints import Checkpoints, learning_settings
 from ..core.estimator import Model
 from ..core.files import write_atomically
 from ..core.parallel import in_parallel
 
-# %% ../../nbs/internals/tools/30_runs.ipynb #0b3d49de
+# %% ../../nbs/internals/tools/30_runs.ipynb #8a212c10
 Record = dict[str, Any]
 
 
@@ -43,7 +43,7 @@ def hardware() -> Record:
     return {
         "system": f"{platform.system()} {platform.machine()}",
         "cores": joblib.cpu_count(),
-        "threads": thread_count(),
+        "threads": numba.get_num_threads(),
         "blas": sorted({f"{pool['internal_api']} {pool.get('architecture', '')}" for pool in blas}),
         "python": platform.python_version(),
         **versions("rbm-nb", "numpy", "numba", "scikit-learn"),
@@ -102,4 +102,7 @@ class Run(Checkpoints):
 
 
 def training_notes(model: Model) -> Record:
-    return {"settings": settings(model), "training_seconds": round(model.history_[-1]["seconds"])}
+    return {
+        "settings": learning_settings(model),
+        "training_seconds": round(model.history_[-1]["seconds"]),
+    }

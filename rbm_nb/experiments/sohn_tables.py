@@ -121,7 +121,7 @@ def trained_cell(run: Run, model: Any, data: Split, costs: Sequence[float]) -> t
     cell = (linear_svm_error, model, data, costs) if costs else (predicted_error, model, data)
     return model, run.cell(*cell) | training_notes(model)
 
-# %% ../../nbs/experiments/20_sohn_tables.ipynb #5384bb77
+# %% ../../nbs/experiments/20_sohn_tables.ipynb #cbdba8bb
 def compare(run: Run, data: Split, noise: bool, seed: int, verbose: bool) -> dict[str, Record]:
     """Train and score every model, and draw Figure 2. Those of one round can train at once."""
     settings = ON_NOISE if noise else ON_PHOTOGRAPHS
@@ -136,31 +136,20 @@ def compare(run: Run, data: Split, noise: bool, seed: int, verbose: bool) -> dic
         rows.update({name: row for name, (_, row) in done.items()})
         return [model for model, _ in done.values()]
 
-    rbm, *_ = train(
-        {
-            "RBM": job(RBM(), "RBM", (0.03, 0.1)),
-            "imRBM": job(ImplicitMixtureRBM(), "imRBM", (0.1, 0.4)),
-            "discRBM": job(DiscriminativeRBM(), "discRBM"),
-        }
-    )
+    baselines = {"RBM": (RBM(), (0.03, 0.1)), "imRBM": (ImplicitMixtureRBM(), (0.1, 0.4))}
+    jobs = {kind: job(model, kind, costs) for kind, (model, costs) in baselines.items()}
+    rbm, *_ = train(jobs | {"discRBM": job(DiscriminativeRBM(), "discRBM")})
     rows["RBM-FS"] = run.cell(selected_error, rbm, settings["pmRBM"]["n_components"][0], data)
-    _, pmrbm, _, supervised = train(
-        {
-            f"{name}, {start}": job(
-                kind(pretrain=FrozenEstimator(rbm)), "pmRBM", (0.07, 0.25), **changes
-            )
-            for name, kind in [("pmRBM", PMRBM), ("supervised pmRBM", SupervisedPMRBM)]
-            for start, changes in [("authors' start", AS_PUBLISHED), ("head start", {})]
-        }
-    )
+    jobs = {
+        f"{name}, {start}": job(kind(pretrain=FrozenEstimator(rbm)), "pmRBM", (0.07, 0.25), **own)
+        for name, kind in [("pmRBM", PMRBM), ("supervised pmRBM", SupervisedPMRBM)]
+        for start, own in [("authors' start", AS_PUBLISHED), ("head start", {})]
+    }
+    _, pmrbm, _, supervised = train(jobs)
     rows["supervised pmRBM, own predictions"] = run.cell(predicted_error, supervised, data)
     run.save_figure(plot_switches(pmrbm, data.X_val[:25]))
-    train(
-        {
-            name: job(DeepPMRBM(pretrain=FrozenEstimator(pmrbm), unroll=unroll), "DN-1")
-            for name, unroll in [("pmRBM + DN-1", False), ("pmRBM + DN-1, unrolled", True)]
-        }
-    )
+    deep, names = partial(DeepPMRBM, pretrain=FrozenEstimator(pmrbm)), ["", ", unrolled"]
+    train({f"pmRBM + DN-1{name}": job(deep(unroll=bool(name)), "DN-1") for name in names})
     raw: list[View] = [(None, 5)] if noise else [(None, 5), (None, 3)]
     views = {RAW: raw, GATED: [(supervised, 5), *([] if noise else raw)]}
     return rows | run.cells({name: (stack_error, x, data, seed) for name, x in views.items()})
@@ -173,7 +162,26 @@ def variation(
     verbose: bool = True,
     original: bool = False,
 ) -> Record:
-    """One data set's cells of Tables 1 and 2, regenerated or from the `original` files."""
+    """Train and score one data set's cells of Sohn et al.'s Tables 1 and 2. It resumes if stopped.
+
+    Parameters
+    ----------
+    name : str
+        "back-rand", "back-image", "rot-back-rand" or "rot-back-image".
+    folder : str or Path, default="runs"
+        Where to write the record, its figure and the checkpoints.
+    seed : int, default=0
+        Of the data and the models, 0 or more.
+    verbose : bool, default=True
+        Show progress bars.
+    original : bool, default=False
+        Use the published files, and not a set regenerated from MNIST.
+
+    Returns
+    -------
+    dict
+        The record. Its "rows" has each model's test error in percent.
+    """
     data = load_original(name) if original else make_variation(name, seed=seed)
     run = Run(f"{name}-original" if original else name, folder)
     rows = compare(run, data, name.endswith("rand"), seed, verbose)

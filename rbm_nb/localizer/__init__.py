@@ -22,7 +22,7 @@ from ..backends.interface import Array
 from ..core.checkpoints import Checkpoints
 from ..core.checks import some_rows
 from ..core.saving import load_shipped, savable
-from ..core.settings import Estimator, Requirement, configured, new_seed, whole
+from ..core.settings import Count, Estimator, Requirement, configured, new_seed, several, whole
 from ..data.images import Picture, labelled_pictures, list_pictures, read_grey
 from .box_rule import box_around
 from .object_parts import edge_maps, switch_map, whitened
@@ -36,11 +36,9 @@ def switches_and_edges(localizer: Any, grey: Array) -> tuple[Array, Array]:
     maps = edge_maps(localizer.edges_, whitened(grey, localizer.device))
     return switch_map(localizer.parts_, maps), maps.sum(axis=2)
 
-# %% ../../nbs/5_detection/80_localizer.ipynb #747e9201
+# %% ../../nbs/5_detection/80_localizer.ipynb #0f416958
 MOST_IMAGES = 3000
-_FILTERS = Requirement(
-    lambda x: np.shape(x) == (2,) and all(map(whole(1).holds, x)), "two whole numbers"
-)
+_FILTERS = several(whole(1).holds, "two whole numbers", 2)
 _JOBS = Requirement(
     lambda x: x in (None, -1) or whole(1).holds(x), "None, -1, or a number of processes"
 )
@@ -59,7 +57,7 @@ def _even_sample(labels: Array) -> Array:
     rows = (np.flatnonzero(labels == k) for k in range(labels.max() + 1))
     return np.concatenate([some_rows(own, each) for own in rows])
 
-# %% ../../nbs/5_detection/80_localizer.ipynb #81b36cdc
+# %% ../../nbs/5_detection/80_localizer.ipynb #71e0253a
 @savable
 @configured
 class ObjectLocalizer(Estimator):
@@ -90,8 +88,8 @@ class ObjectLocalizer(Estimator):
 
     n_filters: Annotated[Sequence[int], _FILTERS] = (100, 100)
     _: KW_ONLY
-    n_class_filters: Annotated[int, whole(1)] = 8
-    n_steps: Annotated[int, whole(1)] = 600
+    n_class_filters: Count = 8
+    n_steps: Count = 600
     n_jobs: Annotated[int | None, _JOBS] = None
 
     @classmethod
@@ -141,7 +139,7 @@ class ObjectLocalizer(Estimator):
         key = digest, self.n_steps, tuple(self.n_filters)
         stage = Stage(Checkpoints(checkpoints), seed, self.device, key)
         edges, gated = train_localizer(self, stage, white, labels[rows], *others)
-        vars(self).update(edges_=edges, parts_=gated, classes_=classes)
+        self.__dict__.update(edges_=edges, parts_=gated, classes_=classes)
         return self
 
     def predict(self, images: Any) -> Array:

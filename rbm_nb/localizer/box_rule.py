@@ -12,7 +12,7 @@ from scipy.ndimage import gaussian_filter
 from ..backends.interface import Array
 from .object_parts import percentile_box
 
-# %% ../../nbs/beyond/70_box_rule.ipynb #9f8e6c37
+# %% ../../nbs/beyond/70_box_rule.ipynb #7681fc28
 RULE = {
     "power": 1.9,
     "frame": 0.19,
@@ -29,20 +29,14 @@ RULE = {
 def box_around(claimed: Array, edges: Array) -> Array:
     """A box, in fractions of the image, from the strength of the claimed edges and of all edges."""
     inside = [np.minimum(u := (np.arange(n) + 0.5) / n, 1 - u) for n in edges.shape]
-    busy = min(
-        np.median(edges[np.minimum.outer(*inside) <= max(1 / 8, *map(min, inside))]) / edges.mean(),
-        1,
-    )
+    border = np.minimum.outer(*inside) <= max(1 / 8, *map(min, inside))
+    busy = min(np.median(edges[border]) / edges.mean(), 1)
     weight = claimed ** RULE["power"] * np.outer(
         *(np.minimum(d / RULE["frame"], 1) for d in inside)
     )
     mass = gaussian_filter(weight, RULE["blur"] * np.array(edges.shape), mode="constant")
     weight = weight * (mass >= (RULE["cut"] + busy * RULE["busy_cut"]) * mass.max()) + 1e-30
     box = percentile_box(*(weight.sum(axis) ** RULE["flatten"] for axis in (0, 1)))
-    middle, growth = (
-        np.tile((box[:2] + box[2:]) / 2, 2),
-        RULE["growth"] + busy * RULE["busy_growth"],
-    )
-    return np.asarray(
-        np.clip(middle + growth * (box - middle) + np.repeat([-1, 1], 2) * RULE["margin"], 0, 1)
-    )
+    middle = np.tile((box[:2] + box[2:]) / 2, 2)
+    grown = middle + (RULE["growth"] + busy * RULE["busy_growth"]) * (box - middle)
+    return np.asarray(np.clip(grown + np.repeat([-1, 1], 2) * RULE["margin"], 0, 1))

@@ -90,19 +90,15 @@ def learn_words(
     seen = [raw.inputs(crop.transpose(1, 2, 0)) for crop in crops(images, 500, 5, seed)]
     return Dictionary(*relaxed(raw.W, np.array(seen), mean=-6, spread=2))
 
-# %% ../../nbs/5_detection/90_sift_words.ipynb #69574fd8
+# %% ../../nbs/5_detection/90_sift_words.ipynb #fb1ecd5b
 def pyramid_maxima(x: Array, box: Array) -> Array:
     """The largest of `x` in the 21 cells of `box`, which is in fractions of the image."""
     n = np.array(x.shape[1::-1])
     start, stop = (box.reshape(2, 2) * (n + 3) - 1.5).round()  # the grid stops short of the edge
     start = np.clip(start, 0, n - 4)
     xs, ys = np.linspace(start, np.clip(stop, start + 4, n), 5).round().astype(int).T
-    fine = np.array(
-        [
-            [x[ys[i] : ys[i + 1], xs[j] : xs[j + 1]].max(axis=(0, 1)) for j in range(4)]
-            for i in range(4)
-        ]
-    )
+    bands = [x[ys[i] : ys[i + 1]] for i in range(4)]
+    fine = np.array([[y[:, xs[j] : xs[j + 1]].max(axis=(0, 1)) for j in range(4)] for y in bands])
     coarse = fine.reshape(2, 2, 2, 2, -1).max(axis=(1, 3)).reshape(4, -1)
     return np.vstack([fine.reshape(16, -1), coarse, coarse.max(axis=0)])
 

@@ -16,7 +16,7 @@ from sklearn.frozen import FrozenEstimator
 
 from ..backends.interface import Array
 from ..conv_rbm import ConvRBM
-from ..core.checkpoints import Checkpoints, settings
+from ..core.checkpoints import Checkpoints, learning_settings
 from ..core.parallel import in_parallel
 from rbm_nb.localizer.object_parts import (
     FILTER,
@@ -51,7 +51,7 @@ class Stage:
         epochs = max(2, math.ceil(steps / 300))
         n = math.ceil(steps / epochs) * model.batch_size
         model.set_params(n_iter=epochs, random_state=self.seed, device=self.device)
-        key = settings(model), n, *self.key, key
+        key = learning_settings(model), n, *self.key, key
         return self.store.stage(model, lambda: (crops(maps, n, CROP, self.seed, reach), None), key)
 
 

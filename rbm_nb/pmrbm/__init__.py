@@ -18,17 +18,17 @@ from ..core.layers import Layer
 from ..core.saving import savable
 from rbm_nb.core.settings import (
     AUTO,
-    FLAG,
     FRACTION,
     NOT_NEGATIVE,
     POSITIVE,
-    Requirement,
+    Count,
+    Flag,
     configured,
     either,
     key_of,
     new_seed,
     one_of,
-    whole,
+    several,
 )
 from ..core.units import UNITS
 from rbm_nb.pmrbm.groups import (
@@ -48,7 +48,7 @@ from .switches import Gate, PointwiseMixture
 from ..rbm import RBM
 from ..rbm.start import effective_units, safe_rate
 
-# %% ../../nbs/3_pmrbm/30_pmrbm.ipynb #493947ce
+# %% ../../nbs/3_pmrbm/30_pmrbm.ipynb #726454d1
 class GatedModel(Model):
     """A model with groups of hidden units behind switches.
 
@@ -78,9 +78,8 @@ class GatedModel(Model):
         return self._apply("switches", X)
 
     def _gate(self, work: Workspace, scales: Sequence[float]) -> Gate:
-        return (
-            Gate(work, self._units) if self._units.states else ScaledGate(work, self._units, scales)
-        )
+        units = self._units
+        return Gate(work, units) if units.states else ScaledGate(work, units, scales)
 
     def _weights(self) -> list[Parameters]:
         groups = zip(self.components_, self.intercept_hidden_, self.intercept_visible_, strict=True)
@@ -113,15 +112,12 @@ class MixtureModel(Generative):
 
     _: KW_ONLY
     inference: Annotated[str, one_of("mean_field", "gibbs")] = "mean_field"
-    n_sweeps: Annotated[int, whole(1)] = 5
+    n_sweeps: Count = 5
     head_start: Annotated[float | str, either(AUTO, NOT_NEGATIVE)] = "auto"
 
 
 M = TypeVar("M", bound=PointwiseMixture)
-_SCALES = Requirement(
-    lambda x: isinstance(x, tuple | list) and len(x) == 2 and all(map(POSITIVE.holds, x)),
-    "two numbers above 0, for the first group and for the others",
-)
+_SCALES = several(POSITIVE.holds, "two numbers above 0, for the first group and for the others", 2)
 
 # %% ../../nbs/3_pmrbm/30_pmrbm.ipynb #fc0a23b6
 @savable
@@ -170,7 +166,7 @@ class PMRBM(GatedModel, MixtureModel):
     _: KW_ONLY
     pretrain: Annotated[RBM | None, PRETRAIN] = None
     group_scales: Annotated[Sequence[float], _SCALES] = (0.6, 2.0)
-    sample_switches: Annotated[bool, FLAG] = True
+    sample_switches: Flag = True
     other_sparsity_target: Annotated[float, FRACTION] = 0.005
     cd_steps: int = 3
     weight_decay: float = 2e-4

@@ -20,7 +20,7 @@ from ..conv_rbm.model import ConvModel, filter_shape, joined, parted
 from ..core.fitted import Runner, checked_for, seeded_copy, thawed, weights_of
 from ..core.maps import LazyRows, has_channels
 from ..core.saving import savable
-from ..core.settings import FLAG, Requirement, configured, new_seed
+from ..core.settings import Flag, Requirement, configured, new_seed
 from . import MixtureModel
 from .groups import GROUP_SIZES, class_t, group_sizes, ranking_labels, share_out
 from .head_start import with_head_start
@@ -124,9 +124,9 @@ class ConvPMRBM(ConvModel, MixtureModel):
 
     n_filters: Annotated[Any, GROUP_SIZES] = (16, 16)
     _: KW_ONLY
-    shared_switches: Annotated[bool, FLAG] = False
-    even_start: Annotated[bool, FLAG] = False
-    learn_others: Annotated[bool, FLAG] = True
+    shared_switches: Flag = False
+    even_start: Flag = False
+    learn_others: Flag = True
     pretrain: Annotated[ConvRBM | Sequence[ConvRBM] | None, _PRETRAIN] = None
     n_sweeps: int = 3
     _structural = ("n_filters", "filter_size")

@@ -7,7 +7,6 @@ __all__ = ['HybridLayer', 'DiscriminativeRBM']
 
 # %% ../../nbs/3_pmrbm/80_discriminative.ipynb #56e8f4a7
 from dataclasses import KW_ONLY
-from typing import Annotated
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from ..backends.plain import Workspace
 from ..core.classifier import Classifier
 from ..core.samplers import Sampler
 from ..core.saving import savable
-from ..core.settings import NOT_NEGATIVE, configured
+from ..core.settings import NotNegative, configured
 from .labels import LabelledLayer, LabelUnit, WithLabelUnit, label_state
 from ..rbm.start import DenseModel
 
@@ -53,7 +52,7 @@ class DiscriminativeRBM(Classifier, WithLabelUnit, DenseModel):
 
     n_components: int = 500
     _: KW_ONLY
-    generative_weight: Annotated[float, NOT_NEGATIVE] = 0.1
+    generative_weight: NotNegative = 0.1
 
     def _first_label_weights(self, K: int, seed: int) -> Array:
         return np.random.default_rng([seed, 1]).normal(0, 0.3, (len(self.classes_), K))

@@ -17,7 +17,7 @@ from ..backends.arrays import chunks
 from ..backends.interface import Array, Parameters
 from ..core.classifier import label_column
 from ..core.fitted import seeded_copy, thawed
-from ..core.settings import Requirement, either, whole
+from ..core.settings import Requirement, either, several, whole
 from ..rbm import RBM
 
 # %% ../../nbs/3_pmrbm/20_groups.ipynb #33832d7b
@@ -59,12 +59,9 @@ def split_units(p: Parameters, scores: Array, sizes: Sequence[int]) -> list[Para
         for r, units in enumerate(share_out(scores, sizes))
     ]
 
-# %% ../../nbs/3_pmrbm/20_groups.ipynb #45a2ea09
+# %% ../../nbs/3_pmrbm/20_groups.ipynb #bdf785c9
 PRETRAIN = Requirement(lambda x: x is None or isinstance(thawed(x), RBM), "None, or an RBM")
-_SIZES = Requirement(
-    lambda x: isinstance(x, tuple | list) and len(x) > 0 and all(map(whole(1).holds, x)),
-    "a tuple with one size for each group, such as (500, 500)",
-)
+_SIZES = several(whole(1).holds, "a tuple with one size for each group, such as (500, 500)")
 GROUP_SIZES = either(whole(1), _SIZES)
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from ..backends.interface import Array, Parameters, Rule, State
 from ..backends.plain import Workspace
 from ..core.saving import savable
-from ..core.settings import POSITIVE, configured, whole
+from ..core.settings import POSITIVE, Count, configured
 from .labels import LabelledLayer, LabelUnit, WithLabelUnit, label_state
 from ..rbm.start import DenseModel
 
@@ -57,7 +57,7 @@ class ImplicitMixtureRBM(WithLabelUnit, DenseModel):
 
     n_components: int = 500
     _: KW_ONLY
-    n_mixtures: Annotated[int, whole(1)] = 2
+    n_mixtures: Count = 2
     temperature: Annotated[float, POSITIVE] = 10.0
     _structural = (*DenseModel._structural, "n_mixtures")
 

@@ -106,7 +106,7 @@ class LabelledLayer(Layer):
     def layers(self) -> list[Any]:
         return [self, self.label]
 
-# %% ../../nbs/3_pmrbm/40_labels.ipynb #3d291c52
+# %% ../../nbs/3_pmrbm/40_labels.ipynb #9aea1dc2
 class WithLabelUnit(Model):
     """Adds a label unit to the model that follows it.
 
@@ -131,7 +131,5 @@ class WithLabelUnit(Model):
 
     def _attributes(self, weights: list[Parameters]) -> dict[str, Any]:
         *others, label = weights
-        return super()._attributes(others) | {
-            "label_weights_": label.W,
-            "intercept_label_": label.c,
-        }
+        own = {"label_weights_": label.W, "intercept_label_": label.c}
+        return super()._attributes(others) | own

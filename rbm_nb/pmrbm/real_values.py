@@ -16,7 +16,7 @@ from ..backends.plain import Stream, operation
 from ..core.units import Units
 from .switches import Gate, switch
 
-# %% ../../nbs/beyond/50_real_values.ipynb #817989bc
+# %% ../../nbs/beyond/50_real_values.ipynb #4544a42a
 @operation
 def scaled_gate(
     units: Units, scales: DeviceArray, v: DeviceArray, fields: DeviceArray, stream: Stream | None
@@ -42,12 +42,8 @@ class ScaledGate(Gate):
         return self.work.backend.scaled_gate(self.units, scales, v, fields, stream)
 
     def visibles(self, z: DeviceArray, fields: DeviceArray, draw: bool) -> DeviceArray:
-        backend, no_bias, offers = (
-            self.work.backend,
-            self.work.constant(z.shape[-1:]),
-            fields.copy(),
-        )
-        for offer in offers:
+        backend, no_bias = self.work.backend, self.work.constant(z.shape[-1:])
+        for offer in (offers := fields.copy()):
             mean, sample = backend.activate(self.units, offer, no_bias, self.work.stream_if(draw))
             offer[...] = sample if draw else mean
         return backend.blend(z, offers * self.scales(len(z))[:, None, None])

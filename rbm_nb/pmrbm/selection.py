@@ -18,7 +18,7 @@ from ..backends.interface import Array, Parameters
 from ..core.checks import as_table
 from ..core.fitted import Runner, checked_for, sent_to, thawed, weights_of
 from ..core.saving import savable
-from ..core.settings import Estimator, check_settings, configured, new_seed, whole
+from ..core.settings import Count, Estimator, check_settings, configured, new_seed
 from ..core.units import UNITS
 from .groups import PRETRAIN, pretrainer, ranking_labels, t_scores
 from ..rbm import RBM
@@ -49,7 +49,7 @@ class RBMFS(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         Those of `rbm_`.
     """
 
-    n_components: Annotated[int, whole(1)] = 500
+    n_components: Count = 500
     _: KW_ONLY
     pretrain: Annotated[RBM | None, PRETRAIN] = None
 

@@ -48,7 +48,7 @@ class SupervisedMixture(PointwiseMixture):
     def layers(self) -> list[Any]:
         return [*self.groups, self.groups[0].label]
 
-# %% ../../nbs/3_pmrbm/50_supervised.ipynb #1cbce38d
+# %% ../../nbs/3_pmrbm/50_supervised.ipynb #a957e9c1
 @savable
 @configured
 class SupervisedPMRBM(Classifier, WithLabelUnit, PMRBM):
@@ -57,6 +57,8 @@ class SupervisedPMRBM(Classifier, WithLabelUnit, PMRBM):
     Rows labelled -1 count as unlabelled. They teach it features, and its label weights learn
     mostly from the others. `transform`, `switches` and `predict` never see a label.
     """
+
+    _labelled_share = 1.0
 
     def _first_label_weights(self, K: int, seed: int) -> Array:
         return np.zeros((len(self.classes_), K))

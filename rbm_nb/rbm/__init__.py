@@ -7,7 +7,7 @@ __all__ = ['ScoredModel', 'RBM']
 
 # %% ../../nbs/1_rbm/60_rbm.ipynb #ce6d8d2f
 from dataclasses import KW_ONLY
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 from sklearn.utils.metaestimators import available_if
@@ -20,7 +20,7 @@ from ..core.layers import Layer
 from ..core.maps import LazyRows
 from ..core.samplers import Sampler
 from ..core.saving import savable
-from ..core.settings import configured, whole
+from ..core.settings import Count, configured, whole
 from ..core.units import UNITS
 from .start import DenseModel
 from .tempering import ParallelTempering, base_bias
@@ -112,7 +112,7 @@ class RBM(ScoredModel, GibbsModel):
     """
 
     _: KW_ONLY
-    n_temperatures: Annotated[int, whole(1)] = 1
+    n_temperatures: Count = 1
 
     def sample(self, n_samples: int = 1, n_steps: int = 1000, n_temperatures: int = 1) -> Array:
         """Rows from the model, each the end of its own chain. Each call draws afresh.

@@ -17,7 +17,7 @@ from ..backends.interface import Array, Parameters
 from ..backends.plain import Stream
 from ..core.checks import column_means, column_scales, some_rows
 from ..core.estimator import Generative
-from ..core.settings import configured, key_of, new_seed, whole
+from ..core.settings import Count, configured, key_of, new_seed
 from ..core.units import UNITS, Units
 
 # %% ../../nbs/1_rbm/50_start.ipynb #ee49d436
@@ -76,7 +76,7 @@ class DenseModel(Generative):
         The visible biases.
     """
 
-    n_components: Annotated[int, whole(1)] = 256
+    n_components: Count = 256
     visible: Annotated[str, key_of(UNITS)] = "bernoulli"
 
     def _start(self, X: Any, y: Any) -> None:

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..backends.interface import DeviceArray, State
-from ..backends.plain import operation
 from ..core.fitted import mean_row_of
 from ..core.layers import Layer
 from ..core.samplers import Clamp, Machine, PersistentCD, Sampler
@@ -53,12 +52,12 @@ class Rung(Machine):
         units, stream = self.layer.hidden_units, self.work.stream
         return self.backend.activate(units, self.beta * x, self.no_bias, stream)[1]
 
-# %% ../../nbs/beyond/30_tempering.ipynb #07e7b736
-@operation
-def exchange(cold: DeviceArray, hot: DeviceArray, swap: DeviceArray) -> tuple[DeviceArray, ...]:
-    """The two arrays, with the rows where `swap` is true exchanged. May overwrite both."""
-    swap = swap.reshape(-1, *[1] * (cold.ndim - 1))
-    return np.where(swap, hot, cold), np.where(swap, cold, hot)
+# %% ../../nbs/beyond/30_tempering.ipynb #06e17832
+def exchange(cold: DeviceArray, hot: DeviceArray, swap: DeviceArray) -> None:
+    """Exchange the rows of two arrays where `swap` is 1, in place."""
+    difference = ((hot - cold).T * swap).T
+    cold += difference
+    hot -= difference
 
 
 @dataclass
@@ -74,8 +73,10 @@ class ParallelTempering(PersistentCD):
         for k in [*range(0, self.n_rungs - 1, 2), *range(1, self.n_rungs - 1, 2)]:
             cold, hot = state[k : k + 2]
             swap = np.log(work.stream.uniform((self.n_chains,))) < gap * (hot.G - cold.G)
-            pairs = (work.backend.exchange(*pair, swap) for pair in zip(cold, hot, strict=True))
-            state[k : k + 2] = map(Replica._make, zip(*pairs, strict=True))
+            exchange(cold.sample, hot.sample, swap := swap.astype(cold.sample.dtype))
+            exchange(cold.G, hot.G, swap)
+            if k == 0:  # the other rungs' visibles are drawn afresh before anyone reads them
+                exchange(cold.v, hot.v, swap)
         return state
 
     def advance(self, layer: Layer) -> DeviceArray:

@@ -24,15 +24,15 @@ from ..core.fitted import checked_for, sent_to
 from ..core.maps import LazyRows, channels_last, check_fit, image_tags
 from ..core.saving import savable
 from rbm_nb.core.settings import (
-    FLAG,
     NONE,
     Estimator,
-    Requirement,
+    Flag,
     check_settings,
     configured,
     either,
     new_seed,
     one_of,
+    several,
 )
 from ..core.units import UNITS
 from .greedy import Level, lazy_features, train_greedily
@@ -45,11 +45,8 @@ def train_stack(layers: Sequence[ConvRBM], images: Any) -> None:
     """Fit each layer to the pooled maps of the one below. `images` are channels-last."""
     train_greedily([Level(layer.fit) for layer in layers], LazyRows(images, np.asarray))
 
-# %% ../../nbs/4_stacking/20_conv_stack.ipynb #5ac49f9e
-_LAYERS = Requirement(
-    lambda x: isinstance(x, list | tuple) and len(x) > 0 and all(isinstance(m, ConvRBM) for m in x),
-    "a list of one or more ConvRBMs",
-)
+# %% ../../nbs/4_stacking/20_conv_stack.ipynb #723d5fbc
+_LAYERS = several(lambda x: isinstance(x, ConvRBM), "a list of one or more ConvRBMs")
 
 
 def _fresh_layers(stack: Any) -> list[ConvRBM]:
@@ -78,7 +75,7 @@ def _output_shapes(layers: list[ConvRBM], shape: tuple[int, ...]) -> list[tuple[
         shapes.append(shape := (shape[0], *sides, layer.n_filters))
     return shapes
 
-# %% ../../nbs/4_stacking/20_conv_stack.ipynb #a69e193f
+# %% ../../nbs/4_stacking/20_conv_stack.ipynb #e6d324c9
 @savable
 @configured
 class ConvStack(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
@@ -104,7 +101,7 @@ class ConvStack(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     layers: Annotated[Sequence[ConvRBM] | None, either(NONE, _LAYERS)] = None
     _: KW_ONLY
-    relax: Annotated[bool, FLAG] = True
+    relax: Flag = True
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Train each layer in turn.
@@ -128,10 +125,8 @@ class ConvStack(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             train_stack(layers, images)
         finally:
             if begun := [layer for layer in layers if layer.__sklearn_is_fitted__()]:
-                size = math.prod(shapes[len(begun) - 1][1:])
-                vars(self).update(
-                    layers_=begun, image_shape_=images.shape[1:3], _n_features_out=size
-                )
+                self.layers_, self.image_shape_ = begun, images.shape[1:3]
+                self._n_features_out = math.prod(shapes[len(begun) - 1][1:])
         return self
 
     def transform(self, X: Any) -> Array:

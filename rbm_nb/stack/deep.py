@@ -19,7 +19,7 @@ from ..core.classifier import Classifier
 from ..core.fitted import seeded_copy, thawed, weights_of
 from ..core.layers import Layer
 from ..core.saving import savable
-from ..core.settings import FLAG, NOT_NEGATIVE, SHARE, Requirement, configured, new_seed, whole
+from ..core.settings import SHARE, Count, Flag, NotNegative, Requirement, configured, new_seed
 from ..pmrbm import PMRBM, GatedModel
 from ..pmrbm.groups import check_same_features
 from ..pmrbm.switches import GatedGroups
@@ -99,12 +99,12 @@ class DeepPMRBM(Classifier, GatedModel):
         The pmRBM's settings of those names.
     """
 
-    n_components: Annotated[int, whole(1)] = 1000
+    n_components: Count = 1000
     _: KW_ONLY
     pretrain: Annotated[PMRBM | None, _PRETRAIN] = None
-    unroll: Annotated[bool, FLAG] = True
+    unroll: Flag = True
     dropout: Annotated[float, SHARE] = 0.5
-    pace: Annotated[float, NOT_NEGATIVE] = 0.25
+    pace: NotNegative = 0.25
 
     @property
     def visible(self) -> str:

@@ -30,9 +30,9 @@ from rbm_nb.backends.cpu import (
 )
 from .convolution import Convolver
 from ..interface import Array, Fill, Parameters
-from ..plain import Backend, Stream
+from ..plain import OPERATIONS, Backend, Stream
 
-# %% ../../../nbs/internals/cpu/90_backend.ipynb #166f451c
+# %% ../../../nbs/internals/cpu/90_backend.ipynb #a3c669a8
 class CPUBackend(Convolver, Backend):
     """BLAS and Numba, on as many threads as Numba is given."""
 
@@ -41,7 +41,6 @@ class CPUBackend(Convolver, Backend):
     up = staticmethod(products.up)
     down = staticmethod(products.down)
     row_dots = staticmethod(scores.row_dots)
-    uniform = staticmethod(units.uniform_array)
     hold = staticmethod(copies.hold)
     accumulate = staticmethod(update.accumulate)
     apply_gradient = staticmethod(update.apply_gradient)
@@ -53,7 +52,6 @@ class CPUBackend(Convolver, Backend):
     add_squares = staticmethod(map_sums.add_squares)
     gate = staticmethod(gates.gate)
     shared_gate = staticmethod(partial(gates.gate, shared=True))
-    blend = staticmethod(gates.blend)
     gate_gradient = staticmethod(gates.gate_gradient)
     class_scores = staticmethod(classes.class_scores)
     class_hiddens = staticmethod(classes.class_hiddens)
@@ -65,22 +63,22 @@ class CPUBackend(Convolver, Backend):
 
     def activate(self, kind: Any, x: Array, bias: Array, stream: Stream | None = None) -> Any:
         if kind.name not in ("bernoulli", "gaussian"):
-            return super().activate(kind, x, bias, stream)
+            return OPERATIONS["activate"](kind, x, bias, stream)
         return units.activate(kind.name == "bernoulli", x, bias, stream)
 
-    def scaled_gate(self, kind: Any, scales: Array, *rest: Any) -> Any:
+    def scaled_gate(self, kind: Any, scales: Array, v: Array, fields: Array, stream: Any) -> Any:
         if kind.name != "gaussian":
-            return super().scaled_gate(kind, scales, *rest)
-        return gates.gate(*rest, scales=scales)  # type: ignore[misc]
+            return OPERATIONS["scaled_gate"](kind, scales, v, fields, stream)
+        return gates.gate(v, fields, stream, scales)
 
     def sum_log_normalisers(self, kind: Any, x: Array, bias: Array) -> Any:
         if kind.name != "bernoulli":
-            return super().sum_log_normalisers(kind, x, bias)
+            return OPERATIONS["sum_log_normalisers"](kind, x, bias)
         return scores.softplus_sum(x, bias)
 
     def pseudo_likelihood(self, kind: Any, v: Array, x: Array, p: Parameters) -> Any:
         if kind.name != "bernoulli":
-            return super().pseudo_likelihood(kind, v, x, p)
+            return OPERATIONS["pseudo_likelihood"](kind, v, x, p)
         return scores.pseudo_likelihood(v, x, p.W, p.b, p.c)
 
     def download(self, x: Array, out: Array | None = None) -> Array:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..arrays import offsets
-from .kernels import empty, thread_count
+from .kernels import Arrays, empty, thread_count
 from .products import aligned
 from .tiles import Pipeline, Product, jobs, narrow_product
 from ..interface import Array
@@ -226,7 +226,7 @@ class Convolver:
             self._rooms[buffer] = aligned(size)
         return self._rooms[buffer][:size]
 
-    def _buffers(self, v: Array, h: Array, W: Array, plan: Any, bases: Array) -> tuple[Array, ...]:
+    def _buffers(self, v: Array, h: Array, W: Array, plan: Any, bases: Array) -> Arrays:
         spectra = (
             self._room(i, len(bases) * plan.sizes[i - _FILTERS])
             for i in (_IMAGE_SPECTRA, _MAP_SPECTRA)

@@ -6,11 +6,13 @@
 __all__ = ['FILTER', 'BLOCK', 'strongest_edges']
 
 # %% ../../../nbs/internals/cpu/70_edges.ipynb #459f23e2
+from typing import Any
+
 import numpy as np
 from numba import float32, prange
 
 from ..arrays import offsets
-from .kernels import compiled, empty, kernel, lean, share
+from .kernels import Arrays, compiled, empty, kernel, lean, share
 from .tiles import product
 from .vectors import add_up, fma, magnitude, maximum, vload, vstore, zero
 from ..interface import Array
@@ -54,16 +56,10 @@ def _pool_row(responses: Array, shrinks: Array, signed: bool, out: Array) -> Non
                 best = maximum(best, x if signed else magnitude(x))
             vstore(out, j * K + k, fma(shrinks[j], best, like))
 
-# %% ../../../nbs/internals/cpu/70_edges.ipynb #99f2d502
+# %% ../../../nbs/internals/cpu/70_edges.ipynb #c8cf8daf
 @compiled
 def _rows(
-    images: Array,
-    W: Array,
-    tables: tuple[Array, ...],
-    signed: bool,
-    floor: float,
-    span: tuple[int, int],
-    out: Array,
+    images: Array, W: Array, tables: Arrays, signed: bool, floor: float, span: Any, out: Array
 ) -> None:
     (_, height, width, K), (corners, taps, at) = out.shape, tables
     responses = np.empty((width, len(corners) // width, K), np.float32)
@@ -80,18 +76,11 @@ def _rows(
 
 @kernel
 def _strongest(
-    threads: int,
-    images: Array,
-    W: Array,
-    tables: tuple[Array, ...],
-    signed: bool,
-    floor: float,
-    out: Array,
+    threads: int, images: Array, W: Array, tables: Arrays, signed: bool, floor: float, out: Array
 ) -> None:
     for part in prange(threads):
-        _rows(
-            images, W, tables, signed, floor, share(len(out) * out.shape[1], part, threads, 1), out
-        )
+        span = share(len(out) * out.shape[1], part, threads, 1)
+        _rows(images, W, tables, signed, floor, span, out)
 
 
 def strongest_edges(images: Array, W: Array, stride: int, signed: bool, floor: float) -> Array:

@@ -64,7 +64,7 @@ def _scale(blocks: Array, floor: float, most: float) -> None:
             value = blocks[j, k] * factor
             blocks[j, k] = value if value < float32(most) else float32(most)
 
-# %% ../../../nbs/internals/cpu/66_hog.ipynb #d27c9fcf
+# %% ../../../nbs/internals/cpu/66_hog.ipynb #5e31bb2e
 @lean
 def _blocks(columns: Array, shares: Array, limits: Array, out: Array) -> None:
     like = zero(16)
@@ -73,10 +73,8 @@ def _blocks(columns: Array, shares: Array, limits: Array, out: Array) -> None:
         k = row + BINS * (row >= BINS)
         for j in range(len(out)):
             sums = vload(columns, row * columns.shape[1] + CELL * j, like)
-            out[j, k], out[j, k + BINS] = (
-                add_up(fma(first, sums, like)),
-                add_up(fma(second, sums, like)),
-            )
+            out[j, k] = add_up(fma(first, sums, like))
+            out[j, k + BINS] = add_up(fma(second, sums, like))
     for i in range(len(limits)):
         _scale(out, limits[i, 0], limits[i, 1])
 

@@ -42,10 +42,10 @@ def _summarise(threads: int, x: Array, out: Array) -> None:
 def map_statistics(x: Array, count: int = 3) -> list[Array]:
     """For each channel: the mean; or that, the mean square, and the peak in both halves."""
     n, H, W, K = x.shape
-    parts = np.zeros((8, count, W, K), np.float32)
-    _summarise(x.reshape(n * H, -1), parts.reshape(8, count, -1))
-    means = parts[:, :2].sum(axis=0).sum(axis=1) / (n * H * W)
-    halves = parts[:, 2:].reshape(2, 4, count // 3, W, K).max(axis=1).max(axis=2)
+    pieces = np.zeros((8, count, W, K), np.float32)
+    _summarise(x.reshape(n * H, -1), pieces.reshape(8, count, -1))
+    means = pieces[:, :2].sum(axis=0).sum(axis=1) / (n * H * W)
+    halves = pieces[:, 2:].reshape(2, 4, count // 3, W, K).max(axis=1).max(axis=2)
     return [*means, *halves.min(axis=0)]
 
 

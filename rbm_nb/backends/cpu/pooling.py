@@ -53,10 +53,10 @@ def _soften(x: Array, size: int, out: Array) -> None:
 
 @kernel
 def _pool(threads: int, x: Array, size: int, soft: bool, out: Array) -> None:
-    parts = 1 if len(x) >= 2 * threads else threads  # a lone large image is shared out too
-    for task in prange(len(x) * parts):
-        n, part = divmod(np.int64(task), parts)
-        top, bottom = share(out.shape[1], int(part), parts, 1)
+    pieces = 1 if len(x) >= 2 * threads else threads  # a lone large image is shared out too
+    for task in prange(len(x) * pieces):
+        n, part = divmod(np.int64(task), pieces)
+        top, bottom = share(out.shape[1], int(part), pieces, 1)
         _maxima(x[n, size * top :], size, out[n, top:bottom])
         if soft:
             _soften(x[n, size * top :], size, out[n, top:bottom])

@@ -7,27 +7,19 @@ __all__ = ['STRIP', 'BLOCK', 'dense_product', 'aligned', 'pack_strip', 'list_non
            'down']
 
 # %% ../../../nbs/internals/cpu/22_products.ipynb #a4dd887a
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numba import prange
 
-from rbm_nb.backends.cpu.kernels import (
-    blas_kernel,
-    compiled,
-    empty,
-    gemm,
-    inlined,
-    kernel,
-    lean,
-    share,
-)
+from .kernels import compiled, empty, gemm, inlined, kernel, lean, share
 from .tiles import product
 from .vectors import add_up, fma, vload, vstore, zero
 from ..interface import Array
 
-# %% ../../../nbs/internals/cpu/22_products.ipynb #bab0da07
-@blas_kernel
+# %% ../../../nbs/internals/cpu/22_products.ipynb #86628169
+@partial(kernel, blas=True)
 def dense_product(threads: int, alpha: float, a: Array, b: Array, beta: float, out: Array) -> None:
     m, n = out.shape
     for part in prange(threads):

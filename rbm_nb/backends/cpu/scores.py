@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numba import float32, float64, prange
 
-from .kernels import compiled, inlined, kernel, lean, reordered
+from .kernels import Arrays, compiled, inlined, kernel, lean, reordered
 from .products import aligned
 from .units import clip, exp
 from .vectors import multiply_out, plus, times, vload, zero
@@ -121,7 +121,7 @@ def _eight_products(odds: Array, factors: Array, at: Array, out: Array) -> None:
     out[3], out[4], out[5] = multiply_out(s3), multiply_out(s4), multiply_out(s5)
     out[6], out[7] = multiply_out(s6), multiply_out(s7)
 
-# %% ../../../nbs/internals/cpu/38_scores.ipynb #037465a3
+# %% ../../../nbs/internals/cpu/38_scores.ipynb #48d8c77d
 @compiled
 def _slow_flip(x: Array, b: Array, w: Array, c: float, delta: Any) -> float:
     odds = delta * c + softplus_row(x + delta * w, b) - softplus_row(x, b)
@@ -133,18 +133,13 @@ def _room(width: int) -> tuple[Array, Array, Array, Array, Array]:
     """For eight visible units, when each is 0, 1 or grey: the factors, and exp(delta * c)."""
     factors = aligned(24 * (width + 16)).reshape(24, -1)  # staggered, to share the cache evenly
     factors[:, width - 32 :] = 1
-    return (
-        factors,
-        np.zeros(24),
-        np.zeros(24, np.bool_),
-        np.zeros(8, np.intp),
-        np.empty(8, np.float32),
-    )
+    made, at = np.zeros(24, np.bool_), np.zeros(8, np.intp)
+    return factors, np.zeros(24), made, at, np.empty(8, np.float32)
 
 
 @lean
 def _flip_eight(
-    v: Array, x: Array, odds: Array, weights: tuple[Array, ...], first: int, room: Any, out: Array
+    v: Array, x: Array, odds: Array, weights: Arrays, first: int, room: Any, out: Array
 ) -> None:
     (W, b, c), (factors, lifts, made, at, products), n = weights, room, min(8, v.shape[1] - first)
     for r in range(len(v)):

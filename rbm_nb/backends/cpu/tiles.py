@@ -16,7 +16,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from ..arrays import offsets
-from .kernels import kernel, lean, share
+from .kernels import Arrays, kernel, lean, share
 from .vectors import Vector, add_up, fma, vload, write_fma, zero
 from ..interface import Array
 
@@ -69,7 +69,7 @@ def _write_tile(function: Any, height: int, vectors: int, lanes: int) -> None:
             build.store(build.load(total), new, align=4)
     build.ret_void()
 
-# %% ../../../nbs/internals/cpu/18_tiles.ipynb #742bebe8
+# %% ../../../nbs/internals/cpu/18_tiles.ipynb #17619250
 @intrinsic(prefer_literal=True)
 def _tile(
     typing: Any, height: Any, vectors: Any, lanes: Any, arrays: Any, numbers: Any, add: Any
@@ -81,13 +81,7 @@ def _tile(
         values = zip(arrays, cgutils.unpack_tuple(builder, args[3]), strict=True)
         a, rows, taps, b, out, at = (context.make_array(t)(context, builder, x) for t, x in values)
         top, left, step, last = cgutils.unpack_tuple(builder, args[4])
-        passed = [
-            a.data,
-            rows.data,
-            taps.data,
-            builder.gep(b.data, [left]),
-            builder.gep(out.data, [left]),
-        ]
+        passed = [a.data, rows.data, taps.data, *(builder.gep(x.data, [left]) for x in (b, out))]
         passed += [at.data, top, rows.nitems, taps.nitems, step, last, args[5]]
         kind = ir.FunctionType(ir.VoidType(), [x.type for x in passed])
         function = cgutils.get_or_insert_function(
@@ -110,7 +104,7 @@ _WIDE_REGISTERS = binding.get_host_cpu_features().get("avx512f", False)
 
 
 @lean
-def product(arrays: tuple[Array, ...], step: int, width: int, add: bool) -> None:
+def product(arrays: Arrays, step: int, width: int, add: bool) -> None:
     """The product at the top of this page. `arrays` is a, rows, taps, b, out and out_rows."""
     left, n_rows = 0, len(arrays[1])
     while left < width:
@@ -128,7 +122,7 @@ def product(arrays: tuple[Array, ...], step: int, width: int, add: bool) -> None
                 _tile(4, 3, 8, arrays, (top, left, step, min(rest, 24) - 8), add)
             left += 24
 
-# %% ../../../nbs/internals/cpu/18_tiles.ipynb #da9d9dcd
+# %% ../../../nbs/internals/cpu/18_tiles.ipynb #b94f297a
 def jobs(*axes: tuple[int, int, int, int], start: tuple[int, int, int] = (0, 0, 0)) -> Array:
     """A grid of jobs, given each axis's length and its strides in `a`, `b` and `out`."""
     return np.stack(
@@ -138,14 +132,7 @@ def jobs(*axes: tuple[int, int, int, int], start: tuple[int, int, int] = (0, 0, 
 
 @lean
 def _task(
-    task: int,
-    a: Array,
-    b: Array,
-    out: Array,
-    add: bool,
-    tables: tuple[Array, ...],
-    step: int,
-    width: int,
+    task: int, a: Array, b: Array, out: Array, add: bool, tables: Arrays, step: int, width: int
 ) -> None:
     """One block of rows of one job."""
     starts, rows, taps, at = tables
@@ -154,32 +141,19 @@ def _task(
     for run in range(runs):
         first, stop = share(len(taps), run, runs, 1)
         left, right = a[starts[job] :], b[starts[job + 1] + first * step :]
-        arrays = (
-            left,
-            rows[top:bottom],
-            taps[first:stop],
-            right,
-            out[starts[job + 2] :],
-            at[top:bottom],
-        )
+        target = out[starts[job + 2] :]
+        arrays = left, rows[top:bottom], taps[first:stop], right, target, at[top:bottom]
         product(arrays, step, width, add or run > 0)
 
-# %% ../../../nbs/internals/cpu/18_tiles.ipynb #7ca04e44
+# %% ../../../nbs/internals/cpu/18_tiles.ipynb #a200ac3f
 @lean
-def _tasks(tables: tuple[Array, ...]) -> int:
+def _tasks(tables: Arrays) -> int:
     return len(tables[0]) // 3 * ((len(tables[1]) + 191) // 192)
 
 
 @kernel
 def _multiply(
-    threads: int,
-    a: Array,
-    b: Array,
-    out: Array,
-    add: bool,
-    tables: tuple[Array, ...],
-    step: int,
-    width: int,
+    threads: int, a: Array, b: Array, out: Array, add: bool, tables: Arrays, step: int, width: int
 ) -> None:
     for task in prange(_tasks(tables)):
         _task(int(np.intp(task)), a, b, out, add, tables, step, width)
@@ -196,23 +170,18 @@ class Product(NamedTuple):
     width: int
 
     @property
-    def tables(self) -> tuple[Array, ...]:
+    def tables(self) -> Arrays:
         return self.jobs.ravel(), self.rows, self.taps, self.out_rows
 
     def __call__(self, a: Array, b: Array, out: Array, add: bool = False) -> None:
         _multiply(a.ravel(), b.ravel(), out.ravel(), add, self.tables, self.step, self.width)
 
-# %% ../../../nbs/internals/cpu/18_tiles.ipynb #5a699f60
+# %% ../../../nbs/internals/cpu/18_tiles.ipynb #8463c69e
 @lean
-def _run_stages(
-    stages: Array, flat: Array, buffers: tuple[Array, ...], base: Array, fresh: bool
-) -> None:
+def _run_stages(stages: Array, flat: Array, buffers: Arrays, base: Array, fresh: bool) -> None:
     for s in stages:
-        a, b, out = (
-            buffers[s[0]][base[s[0]] :],
-            buffers[s[1]][base[s[1]] :],
-            buffers[s[2]][base[s[2]] :],
-        )
+        a, b = buffers[s[0]][base[s[0]] :], buffers[s[1]][base[s[1]] :]
+        out = buffers[s[2]][base[s[2]] :]
         tables = flat[s[6] : s[7]], flat[s[7] : s[8]], flat[s[8] : s[9]], flat[s[9] : s[10]]
         for task in range(_tasks(tables)):
             _task(task, a, b, out, s[3] == 1 and not fresh, tables, s[4], s[5])
@@ -220,7 +189,7 @@ def _run_stages(
 
 @kernel
 def _pipeline(
-    threads: int, stages: Array, flat: Array, buffers: tuple[Array, ...], bases: Array, fresh: bool
+    threads: int, stages: Array, flat: Array, buffers: Arrays, bases: Array, fresh: bool
 ) -> None:
     for thread in prange(len(bases)):
         for turn in range(bases.shape[1]):
@@ -233,14 +202,10 @@ class Pipeline:
     def __init__(self, stages: Sequence[tuple[Product, int, int, int, bool]]) -> None:
         self.stages, tables = stages, [table for stage in stages for table in stage[0].tables]
         self.flat, ends = np.concatenate(tables), np.cumsum([0, *map(len, tables)])
-        self.header = np.array(
-            [
-                [*rest, p.step, p.width, *ends[4 * i : 4 * i + 5]]
-                for i, (p, *rest) in enumerate(stages)
-            ]
-        )
+        rows = [[*x, p.step, p.width, *ends[4 * i : 4 * i + 5]] for i, (p, *x) in enumerate(stages)]
+        self.header = np.array(rows)
 
-    def __call__(self, buffers: tuple[Array, ...], bases: Array, fresh: bool) -> None:
+    def __call__(self, buffers: Arrays, bases: Array, fresh: bool) -> None:
         """`bases[thread, turn]` is where each buffer starts. If `fresh`, first turns do not add."""
         if bases.shape[:2] != (1, 1):
             return _pipeline(self.header, self.flat, buffers, bases, fresh)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numba import float32, prange
 
-from .kernels import compiled, empty, kernel, lean, share
+from .kernels import Arrays, compiled, empty, kernel, lean, share
 from rbm_nb.backends.cpu.products import (
     STRIP,
     aligned,
@@ -86,24 +86,14 @@ def _sparse_gradient(v_data: Array, v_model: Array, packed: Array, top: int, out
     for s in range(len(packed)):
         sum_rows(values, offsets, counts, packed[s], min(s * STRIP, out.shape[1] - STRIP), out)
 
-# %% ../../../nbs/internals/cpu/34_update.ipynb #68468a32
+# %% ../../../nbs/internals/cpu/34_update.ipynb #51b4e8f6
 _PARTS, _BLOCK = 16, 50
 _NOT_GIVEN = np.zeros(0, np.float32), np.zeros(0, np.float32)
 
 
 @lean
-def _step_row(
-    W: Array,
-    velocity: Array,
-    G: Array,
-    mu: Any,
-    dv: Any,
-    lam: Array,
-    dh: Array,
-    b_shift: Array,
-    numbers: tuple[Any, Any, Any],
-) -> Any:
-    rate, momentum, decay = numbers
+def _step_row(W: Array, velocity: Array, G: Array, mu: Any, dv: Any, shared: Any) -> Any:
+    lam, dh, b_shift, rate, momentum, decay = shared  # by every row
     if momentum == 0 and len(b_shift) == 0:
         for j in range(len(W)):
             W[j] += rate * (G[j] - decay * W[j])
@@ -115,15 +105,10 @@ def _step_row(
         b_shift[j] += mu * smooth
     return dot(lam, velocity)
 
-# %% ../../../nbs/internals/cpu/34_update.ipynb #da403de5
+# %% ../../../nbs/internals/cpu/34_update.ipynb #95d863df
 @kernel
 def _update(
-    threads: int,
-    layer: tuple[Array, ...],
-    G: Array,
-    given: tuple[Array, Array],
-    phases: tuple[Array, ...],
-    rule: tuple[float, ...],
+    threads: int, layer: Arrays, G: Array, given: Arrays, phases: Arrays, rule: tuple[float, ...]
 ) -> None:
     """One step. If `G` or the `given` gradients of b and c are empty, `phases` supply them."""
     W, b, c, W_velocity, b_velocity, c_velocity, mu, lam = layer
@@ -140,16 +125,14 @@ def _update(
         first, last = share(_PARTS, thread, threads, 1)
         for part in range(first, last):
             start, stop = share(len(W), part, _PARTS, 1)
-            numbers, shift = (rate, momentum, decay), b_shift[part]
             for top in range(start, stop, _BLOCK):
                 rows = min(_BLOCK, stop - top)
                 if len(G) == 0:
                     _sparse_gradient(v_data, v_model, packed, top, block[:rows])
                 for i in range(top, top + rows):
                     g = G[i] if len(G) else block[i - top]
-                    c_shift = _step_row(
-                        W[i], W_velocity[i], g, mu[i], dv[i], lam, dh, shift, numbers
-                    )
+                    shared = lam, dh, b_shift[part], rate, momentum, decay
+                    c_shift = _step_row(W[i], W_velocity[i], g, mu[i], dv[i], shared)
                     c_velocity[i] = _smooth(c_velocity[i], dv[i], momentum)
                     c[i] += rate * (c_velocity[i] - c_shift)
     mean_shift = _column_means(b_shift)

@@ -10,42 +10,33 @@ from typing import Any
 
 import numpy as np
 
-from .filter_update import FilterUpdate
 from .graphs import Recorded
 from .loading import Loader
+from .maps import Maps
 from .scores import Scores
 from .units import Draws
 from .update import Update
-from rbm_nb.backends.interface import (
-    Array,
-    DeviceArray,
-    Fill,
-    Memory,
-    Parameters,
-    Rule,
-    State,
-    Step,
-)
+from ..interface import Array, DeviceArray, Memory, Parameters, Rule, State
 from ..plain import Stream
 
-# %% ../../../nbs/internals/cuda/90_backend.ipynb #42150db9
-class CUDABackend(Update, FilterUpdate, Draws, Scores):
+# %% ../../../nbs/internals/cuda/90_backend.ipynb #ff45ef00
+class CUDABackend(Update, Maps, Draws, Scores):
     """An NVIDIA GPU, through CuPy."""
 
     name = "cuda"
 
-    def loader(self, X: Any, mean: Array | None = None, scale: Array | None = None) -> Fill:
+    def loader(self, X: Any, mean: Array | None = None, scale: Array | None = None) -> Loader:
         return Loader(self, X, mean, scale)
 
-    def recorded(self, step: Step, stream: Stream) -> Step:
+    def recorded(self, step: Any, stream: Stream) -> Recorded:
         return Recorded(self, step, stream)
 
-# %% ../../../nbs/internals/cuda/90_backend.ipynb #3d7624d1
+# %% ../../../nbs/internals/cuda/90_backend.ipynb #fd749adc
 def trial(backend: Any) -> Array:
     """The weights after four steps on fixed data."""
     rng, stream, v = np.random.default_rng(0), Stream(backend, 0), backend.empty((5, 130))
     load = backend.loader(rng.random((9, 130), np.float32))
-    p = Parameters(*(backend.upload(rng.normal(0, 0.1, shape)) for shape in [(130, 7), 7, 130]))
+    p = Parameters((130, 7), 7, 130).map(lambda shape: backend.upload(rng.normal(0, 0.1, shape)))
     memory = Memory.blank(p)
 
     def step(v: DeviceArray, rule: Rule) -> None:

@@ -10,6 +10,7 @@ __all__ = ['SLAB', 'TILE', 'Tile', 'TILES', 'PROCESSORS', 'KERNELS', 'CUBLAS_FRO
 import functools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -49,10 +50,8 @@ template <int SIDE> struct Slab {
 };
 """
 
-# %% ../../../nbs/internals/cuda/20_products.ipynb #6b9b9178
-TILE = (
-    SLAB
-    + r"""
+# %% ../../../nbs/internals/cuda/20_products.ipynb #9fc3b439
+TILE = r"""
 template <int M, int N, int TM, int TN>
 __device__ void tile(const float* a, const float* b, float* out, const int* tables, int m, int n,
                      int depth, int run, int a_along, int b_along, float alpha, float beta) {
@@ -88,18 +87,17 @@ __device__ void tile(const float* a, const float* b, float* out, const int* tabl
       }
 }
 
-KERNEL add_parts(int size, const float* parts, int count, float* out, float alpha, float beta) {
+KERNEL add_pieces(int size, const float* pieces, int count, float* out, float alpha, float beta) {
   int i = thread();
   if (i >= size) return;
   float total = 0;
   #pragma unroll 8
-  for (int part = 0; part < count; part++) total += parts[part * size + i];
+  for (int part = 0; part < count; part++) total += pieces[part * size + i];
   out[i] = alpha * total + (beta ? beta * out[i] : 0);
 }
 
 #define TILE_KERNEL extern "C" __global__ void __launch_bounds__(256)
 """
-)
 
 # %% ../../../nbs/internals/cuda/20_products.ipynb #8a5c5d3c
 Tile = tuple[int, int, int, int]  # its height and width, and those of a thread's patch
@@ -113,20 +111,20 @@ def plan(m: int, n: int, depth: int) -> tuple[Tile, int, int]:
     choices = []
     for tile in TILES:
         count = n_blocks(m, tile[0]) * n_blocks(n, tile[1])
-        parts = max(1, min(2 * PROCESSORS // count, depth // 64, 128))
-        run = 16 * n_blocks(depth, 16 * parts)
+        pieces = max(1, min(2 * PROCESSORS // count, depth // 64, 128))
+        run = 16 * n_blocks(depth, 16 * pieces)
         term = tile[0] * tile[1] * (0.5 + 1 / tile[2] + 1 / tile[3]) + 8 * (tile[0] + tile[1])
-        choices.append((n_blocks(count * parts, PROCESSORS) * run * term, tile, count, run))
+        choices.append((n_blocks(count * pieces, PROCESSORS) * run * term, tile, count, run))
     return min(choices)[1:]
 
-# %% ../../../nbs/internals/cuda/20_products.ipynb #4c637061
+# %% ../../../nbs/internals/cuda/20_products.ipynb #bb19f301
 _WRAPPER = """
 TILE_KERNEL tile_{0}_{1}(const float* a, const float* b, float* out, const int* tables, int m,
     int n, int depth, int run, int a_along, int b_along, float alpha, float beta) {{
   tile<{0}, {1}, {2}, {3}>(a, b, out, tables, m, n, depth, run, a_along, b_along, alpha, beta);
 }}
 """
-KERNELS = Kernels(TILE + "".join(_WRAPPER.format(*tile) for tile in TILES))
+KERNELS = Kernels(SLAB + TILE + "".join(_WRAPPER.format(*tile) for tile in TILES))
 CUBLAS_FROM = 2**30  # multiplications
 Axes = tuple[tuple[int, int], ...]
 
@@ -140,7 +138,7 @@ def window_axes(v_shape: tuple[int, ...], fh: int, fw: int) -> tuple[Axes, Axes]
     n, H, W, C = v_shape
     return ((n, H * W * C), (H - fh + 1, W * C), (W - fw + 1, C)), ((fh, W * C), (fw * C, 1))
 
-# %% ../../../nbs/internals/cuda/20_products.ipynb #85220379
+# %% ../../../nbs/internals/cuda/20_products.ipynb #ac1d7263
 class Products(Device):
     def up(self, v: DeviceArray, W: DeviceArray) -> DeviceArray:
         return self.product(v, W, self.empty((len(v), W.shape[1])))
@@ -162,7 +160,7 @@ class Products(Device):
         self.used_cublas = True
         if (alpha, beta) == (1, 0):
             return self.xp.dot(a, b, out=out)
-        self.each(KERNELS, "add_parts", out.size, a @ b, 1, out, alpha, beta)
+        self.each(KERNELS, "add_pieces", out.size, a @ b, 1, out, alpha, beta)
         return out
 
     def correlate(self, v: DeviceArray, W: DeviceArray) -> DeviceArray:
@@ -177,21 +175,15 @@ class Products(Device):
         return self._by_table(v, h, self.empty((fh, fw, v.shape[3], K)), axes)
 
     def _by_table(
-        self,
-        a: DeviceArray,
-        b: DeviceArray,
-        out: DeviceArray,
-        axes: Sequence[Axes],
-        alpha: float = 1,
-        beta: float = 0,
+        self, a: Any, b: Any, out: Any, axes: Sequence[Axes], alpha: float = 1, beta: float = 0
     ) -> DeviceArray:
         m, depth, _, n = (math.prod(length for length, _ in table) for table in axes)
         rows, taps, steps, columns = (table[-1][1] for table in axes)
         tile, count, run = plan(m, n, depth)
-        name, parts = "tile_{}_{}".format(*tile), n_blocks(depth, run)
-        target, *factors = (out, alpha, beta) if parts == 1 else (self.empty((parts, m, n)), 1, 0)
+        name, pieces = "tile_{}_{}".format(*tile), n_blocks(depth, run)
+        target, *factors = (out, alpha, beta) if pieces == 1 else (self.empty((pieces, m, n)), 1, 0)
         shape = self.constant(tables, *axes), m, n, depth, run, taps < rows, steps < columns
-        self.launch(KERNELS, name, (count, parts), (THREADS,), a, b, target, *shape, *factors)
-        if parts > 1:
-            self.each(KERNELS, "add_parts", m * n, target, parts, out, alpha, beta)
+        self.launch(KERNELS, name, (count, pieces), (THREADS,), a, b, target, *shape, *factors)
+        if pieces > 1:
+            self.each(KERNELS, "add_pieces", m * n, target, pieces, out, alpha, beta)
         return out

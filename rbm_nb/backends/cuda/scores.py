@@ -12,6 +12,7 @@ import numpy as np
 
 from .kernels import Device, Kernels
 from ..interface import DeviceArray, Parameters
+from ..plain import OPERATIONS
 
 # %% ../../../nbs/internals/cuda/60_scores.ipynb #6617665c
 KERNELS = Kernels(r"""
@@ -37,7 +38,7 @@ KERNEL pseudo_likelihood(int D, int K, const float* v, const float* x, const flo
 class Scores(Device):
     def pseudo_likelihood(self, units: Any, v: DeviceArray, x: DeviceArray, p: Parameters) -> Any:
         if units.name != "bernoulli":
-            return super().pseudo_likelihood(units, v, x, p)
+            return OPERATIONS["pseudo_likelihood"](units, v, x, p)
         out = self.xp.empty((len(v),), np.float64)
         self.summing(KERNELS, "pseudo_likelihood", out.shape, *p.W.shape, v, x, p.W, p.b, p.c, out)
         return out

@@ -10,7 +10,7 @@ from typing import Any
 
 from .kernels import Device, Kernels
 from ..interface import DeviceArray
-from ..plain import Stream
+from ..plain import OPERATIONS, Stream
 
 # %% ../../../nbs/internals/cuda/30_units.ipynb #7667f3e4
 ACTIVATE = r"""
@@ -71,7 +71,7 @@ class Draws(Device):
 
     def activate(self, units: Any, x: DeviceArray, bias: DeviceArray, stream: Any = None) -> Any:
         if units.name not in ("bernoulli", "gaussian"):
-            return super().activate(units, x, bias, stream)
+            return OPERATIONS["activate"](units, x, bias, stream)
         draw, binary = stream and self.empty(x.shape), units.name == "bernoulli"
         self.each(
             KERNELS, "activate", x.size, x, bias, bias.size, binary, draw, *self.draws(stream)
@@ -96,5 +96,5 @@ class Draws(Device):
 
     def scaled_gate(self, units: Any, scales: DeviceArray, v: Any, fields: Any, stream: Any) -> Any:
         if units.name != "gaussian":
-            return super().scaled_gate(units, scales, v, fields, stream)
+            return OPERATIONS["scaled_gate"](units, scales, v, fields, stream)
         return self.gate(v, fields, stream, scales)
