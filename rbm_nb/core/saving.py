@@ -21,7 +21,7 @@ from ..backends import devices
 from ..backends.interface import Array
 from .files import write_atomically
 
-# %% ../../nbs/internals/core/80_saving.ipynb #67c7af02
+# %% ../../nbs/internals/core/80_saving.ipynb #2dd0120d
 FORMAT = 1
 _CLASSES: dict[str, type] = {"FrozenEstimator": FrozenEstimator}
 T = TypeVar("T")
@@ -29,7 +29,7 @@ T = TypeVar("T")
 
 def savable(cls: type[T]) -> type[T]:
     """Allow a class in saved files."""
-    _CLASSES[cls.__name__] = cls
+    _CLASSES.setdefault(cls.__name__, cls)  # a chapter's own copy does not displace the package's
     return cls
 
 
