@@ -78,7 +78,7 @@ def test_activate(agree, seed, units):
     x, bias = rng.normal(0, 10.0 ** (seed % 4), (n, K)), rng.normal(size=K)
     agree(lambda b, *a: b.activate(units, *a, Stream(b, seed, 5)), x, bias, atol=1e-3)
     agree(lambda b, *a: b.activate(units, *a), x, bias, atol=1e-3)
-    agree(lambda b: Stream(b, seed, 2**63).uniform((n, K)), atol=0)
+    agree(lambda b: Stream(b, seed, -(2**63)).uniform((n, K)), atol=0)
 
 
 @pytest.mark.parametrize("draw", [False, True])
@@ -118,16 +118,6 @@ def test_class_units(agree, seed):
     agree(lambda b, *a: b.class_hiddens(*a), x, U, p * (p > 0), atol=1e-4)
     agree(lambda b, *a: b.choose(*a), p, known)
     agree(lambda b, *a: b.choose(*a, Stream(b, seed, 2)), p, known)
-
-
-@pytest.mark.parametrize(
-    "free",
-    [np.s_[:, 2:-2, 1:-1], np.s_[:, 0:, 3:5], np.s_[:, 1::2, 1:], np.s_[1:], np.s_[..., :1]],
-    ids=str,
-)
-def test_hold(agree, free):
-    data, other = np.random.default_rng(0).random((2, 3, 7, 6, 2))
-    agree(lambda b, data, values: (b.hold(data, free, values), data), data, other[free], atol=0)
 
 
 def test_a_backend_overrides_only_what_the_chapters_define():

@@ -69,7 +69,7 @@ def jobs() -> dict[str, tuple[Job, str]]:
         "deep pmRBM, training": (training(deep, noisy), "gate_gradient"),
         "C-RBM, training": (
             training(ConvRBM(), images),
-            "correlate filter_gradient hold channel_means map_statistics add_squares",
+            "correlate filter_gradient channel_means map_statistics add_squares",
         ),
         "C-RBM, transform": (partial(conv.transform, images), "pool"),
         "probabilistic C-RBM, training": (
@@ -93,19 +93,19 @@ def without_kernel(operation: str, job: Job) -> None:
         job()
 
 
-def fastest(*jobs: Job, rounds: int = 25) -> list[float]:
-    """The least milliseconds that each job takes, when they take turns for 20 seconds at most."""
+def usual_times(*jobs: Job, rounds: int = 41) -> list[float]:
+    """Each job's median milliseconds, when they take turns for 20 seconds at most."""
     times, began = list[list[float]](), time.monotonic()
     while len(times) < 3 or (len(times) < rounds and time.monotonic() < began + 20):
         times.append(race(*jobs, rounds=1, warm=True))
-    return [round(1000 * float(seconds), 1) for seconds in np.min(times, axis=0)]
+    return [round(1000 * float(seconds), 1) for seconds in np.median(times, axis=0)]
 
 
 def profile() -> Record:
     rows = {}
     for name, (job, operations) in jobs().items():
         for operation in operations.split():
-            times = fastest(job, partial(without_kernel, operation, job))
+            times = usual_times(job, partial(without_kernel, operation, job))
             rows[operation] = {"job": name, "milliseconds": times}
             print(operation, rows[operation], flush=True)
     return Run("kernels", "runs").finish(rows=rows)

@@ -15,17 +15,20 @@ import numpy as np
 from .arrays import on_host, to_dense
 from .interface import Array, DeviceArray, Fill, Rows, Step
 
-# %% ../../nbs/internals/backends/30_plain.ipynb #cf089e7a
+# %% ../../nbs/internals/backends/30_plain.ipynb #bbc19f13
 class Stream:
     """Random numbers. Each call that draws moves `position` on by one."""
 
     def __init__(self, backend: "Backend", seed: int, position: int = 0) -> None:
         self.backend, self.seed, self.position = backend, seed, position
 
+    def advance(self) -> int:
+        self.position += 1
+        return self.position
+
     def key(self) -> int:
         """The 64 bits that decide the next call's draws."""
-        self.position += 1
-        x = (self.seed * 0xD1342543DE82EF95 + self.position * 0x9E3779B97F4A7C15) % 2**64
+        x = (self.seed * 0xD1342543DE82EF95 + self.advance() * 0x9E3779B97F4A7C15) % 2**64
         x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9 % 2**64
         x = (x ^ x >> 27) * 0x94D049BB133111EB % 2**64
         return x ^ x >> 31
@@ -38,7 +41,7 @@ class Stream:
         u = self.uniform((*shape, 2))
         return np.sqrt(-2 * np.log(u[..., 0])) * np.cos(2 * math.pi * u[..., 1])
 
-# %% ../../nbs/internals/backends/30_plain.ipynb #6b16f687
+# %% ../../nbs/internals/backends/30_plain.ipynb #18419b0a
 class Backend:
     """Keeps arrays of `dtype` in the library `xp`, and runs each operation as it is defined."""
 
@@ -55,11 +58,7 @@ class Backend:
 
     def upload(self, x: Any, copy: bool = False) -> DeviceArray:
         """`x` on the device. Without `copy` it may share memory with `x`, so only read it."""
-        x = (
-            np.array(x, self.dtype, copy=True, order="C")
-            if copy
-            else np.asarray(x, self.dtype, "C")
-        )
+        x = np.array(x, self.dtype, copy=copy or None, order="C")
         # Numba would compile every kernel again for a read-only array.
         return self.xp.asarray(x if x.flags.writeable else x.copy())
 

@@ -13,20 +13,13 @@ import numpy as np
 
 from ..backends.interface import Array, DeviceArray, Gradient, Memory, Parameters, Rule, State
 from ..backends.plain import Backend, operation
-from rbm_nb.conv_rbm.remedies import (
-    FilterRule,
-    MapStatistics,
-    adapt_gains,
-    limit_strong_filters,
-    peak_reward,
-    remove_means,
-    use_own_rates,
-)
+from . import remedies
+from .remedies import FilterRule, MapStatistics
 from ..core.layers import Layer
-from ..core.samplers import Clamp
+from ..core.samplers import Clamp, hold
 from ..core.update import move_towards, update_velocities
 
-# %% ../../nbs/2_conv_rbm/20_algorithm_1.ipynb #87aa8054
+# %% ../../nbs/2_conv_rbm/20_algorithm_1.ipynb #a222cd4a
 class ConvLayer(Layer):
     """Maps of hidden units that share their filters."""
 
@@ -38,7 +31,7 @@ class ConvLayer(Layer):
     def down(self, h: DeviceArray) -> DeviceArray:
         (n, H, W, K), (fh, fw) = h.shape, self.p.W.shape[:2]
         zeros = self.work.constant((n, H + 2 * fh - 2, W + 2 * fw - 2, K))
-        padded = self.backend.hold(zeros, self.interior, h)
+        padded = hold(zeros, self.interior, h)
         return self.backend.convolve(padded, self.p.W, self.p.gain)
 
     @cached_property
@@ -93,18 +86,18 @@ def learn_filters(
     move_towards(mu, v_mean, rule.offset_rate)
     move_towards(lam, maps.mean, rule.offset_rate)
 
-    h = backend.add_squares(data.h, peak_reward(maps, how)) if how.reward_peaks else data.h
+    h = backend.add_squares(data.h, remedies.peak_reward(maps, how)) if how.reward_peaks else data.h
     G = backend.filter_gradient(data.v, h) / h[..., 0].size
     G -= backend.filter_gradient(model.v, model.h) / model.h[..., 0].size
     G -= np.outer(mu, dh) + np.outer(dv, lam)
     if how.own_rates:
-        use_own_rates(G, np.maximum(maps.mean, h_model), how)
+        remedies.use_own_rates(G, np.maximum(maps.mean, h_model), how)
     G *= p.gain
     G -= rule.weight_decay * p.W
     if how.zero_mean:
-        remove_means(G, how)
+        remedies.remove_means(G, how)
     if how.gain_rate:
-        limit_strong_filters(G, p, how)
+        remedies.limit_strong_filters(G, p, how)
 
     update_velocities(memory, Gradient(G, dh, dv), maps.mean, rule)
     step, sparse = memory.W_velocity.sum(axis=(0, 1)), how.n_sparse
@@ -114,4 +107,4 @@ def learn_filters(
         p.b[...] += rule.rate * (memory.b_velocity - (mu[:, None] * step).sum(axis=0))
     p.b[sparse:] = -(mu[:, None] * p.W[..., sparse:]).sum(axis=(0, 1, 2))  # the always-on map
     if how.gain_rate:
-        adapt_gains(p, maps, rule.rate, how)
+        remedies.adapt_gains(p, maps, rule.rate, how)

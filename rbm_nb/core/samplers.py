@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ..backends.interface import DeviceArray
-from ..backends.plain import Workspace, operation
+from ..backends.plain import Workspace
 
-# %% ../../nbs/1_rbm/20_sampling.ipynb #cf737adc
+# %% ../../nbs/1_rbm/20_sampling.ipynb #7d021b7a
 class Clamp(NamedTuple):
     """Holds a chain's visibles at `data`, except at the cells `data[free]`."""
 
@@ -20,14 +20,13 @@ class Clamp(NamedTuple):
     free: Any
 
 
-@operation
 def hold(data: DeviceArray, free: Any, values: DeviceArray) -> DeviceArray:
     """A copy of `data`, with `values` in its free cells."""
     v = data.copy()
     v[free] = values
     return v
 
-# %% ../../nbs/1_rbm/20_sampling.ipynb #76737b95
+# %% ../../nbs/1_rbm/20_sampling.ipynb #9092c81d
 class Machine:
     """A model as a sampler sees it. A *state* is a batch of visibles with its hidden units."""
 
@@ -61,8 +60,7 @@ class Machine:
         """`visibles`, within a clamp."""
         if clamp is None:
             return self.visibles(state, draw)
-        values = self.visibles(state, draw, clamp.free)
-        return self.work.backend.hold(clamp.data, clamp.free, values)
+        return hold(clamp.data, clamp.free, self.visibles(state, draw, clamp.free))
 
     def reconstruct(self, v: DeviceArray) -> DeviceArray:
         """Up to the hidden means, and down again."""

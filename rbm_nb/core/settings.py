@@ -17,15 +17,7 @@ from dataclasses import KW_ONLY, dataclass
 from functools import lru_cache
 from numbers import Integral, Real
 from operator import attrgetter
-from typing import (
-    Annotated,
-    Any,
-    NamedTuple,
-    TypeAlias,
-    TypeVar,
-    dataclass_transform,
-    get_type_hints,
-)
+from typing import Annotated, Any, NamedTuple, TypeVar, dataclass_transform, get_type_hints
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -92,9 +84,9 @@ POSITIVE = number(lambda x: x > 0, "a number above 0")
 FRACTION = number(lambda x: 0 < x < 1, "between 0 and 1")
 SHARE = number(lambda x: 0 <= x < 1, "a number from 0 up to but not including 1")
 NOT_NEGATIVE = number(lambda x: x >= 0, "a number, 0 or more")
-Flag: TypeAlias = Annotated[bool, FLAG]  # the commonest kinds of setting
-Count: TypeAlias = Annotated[int, whole(1)]
-NotNegative: TypeAlias = Annotated[float, NOT_NEGATIVE]
+Flag = Annotated[bool, FLAG]  # the commonest kinds of setting
+Count = Annotated[int, whole(1)]
+NotNegative = Annotated[float, NOT_NEGATIVE]
 
 # %% ../../nbs/internals/core/10_settings.ipynb #32e265d7
 T = TypeVar("T")

@@ -12,7 +12,7 @@ from typing import Any, cast
 
 from ..backends.interface import DeviceArray, Rule, State
 from ..backends.plain import Stream, Workspace, operation
-from ..core.samplers import Clamp, Machine, Sampler
+from ..core.samplers import Clamp, Machine, Sampler, hold
 from ..core.units import BERNOULLI, Units, one_hot_draw, softmax
 
 # %% ../../nbs/3_pmrbm/10_switches.ipynb #890046d8
@@ -64,7 +64,7 @@ class Gates:
     groups: list[State]  # each group's gated input, and its hidden units
     fields: DeviceArray = None  # those hidden units', once they have been worked out
 
-# %% ../../nbs/3_pmrbm/10_switches.ipynb #04469e7f
+# %% ../../nbs/3_pmrbm/10_switches.ipynb #e108cebd
 class GatedGroups(Machine):
     """Inference for groups of hidden units behind a gate."""
 
@@ -115,7 +115,7 @@ class GatedGroups(Machine):
         gates, clamp = self.infer(v), self.clamp(v)
         means = Gates(v, gates.z, [State(state.v, state.h) for state in gates.groups])
         mean = self.gate.visibles(gates.z, self.fields(means), draw=False)
-        return mean if clamp is None else self.backend.hold(v, clamp.free, mean[clamp.free])
+        return mean if clamp is None else hold(v, clamp.free, mean[clamp.free])
 
     def clamp(self, v: DeviceArray) -> Clamp | None:
         return cast(Clamp | None, self.groups[0].clamp(v))

@@ -91,7 +91,7 @@ class DenseModel(Generative):
             others.update(mean_=mean, scale_=column_scales(X, mean))
             sample, mean = (sample - mean) / others["scale_"], np.zeros_like(mean)
         backend, D, K = get_backend(self.device), len(mean), self.n_components
-        stream = Stream(backend, seed, position=2**63)  # a stretch that training never reaches
+        stream = Stream(backend, seed, position=-(2**63))  # a stretch that training never reaches
         noise = backend.activate(UNITS["gaussian"], *map(backend.zeros, [(D, K), (K,)]), stream)[1]
         W = backend.download(noise)
         W *= first_spread(D, K, units, self.persistent)

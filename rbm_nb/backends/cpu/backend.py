@@ -32,7 +32,7 @@ from .convolution import Convolver
 from ..interface import Array, Fill, Parameters
 from ..plain import OPERATIONS, Backend, Stream
 
-# %% ../../../nbs/internals/cpu/90_backend.ipynb #a3c669a8
+# %% ../../../nbs/internals/cpu/90_backend.ipynb #92d45a9b
 class CPUBackend(Convolver, Backend):
     """BLAS and Numba, on as many threads as Numba is given."""
 
@@ -41,7 +41,6 @@ class CPUBackend(Convolver, Backend):
     up = staticmethod(products.up)
     down = staticmethod(products.down)
     row_dots = staticmethod(scores.row_dots)
-    hold = staticmethod(copies.hold)
     accumulate = staticmethod(update.accumulate)
     apply_gradient = staticmethod(update.apply_gradient)
     learn = staticmethod(update.learn)

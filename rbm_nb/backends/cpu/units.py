@@ -40,10 +40,18 @@ def exp(x: Any) -> Any:
 def sigmoid(x: Any) -> Any:
     return float32(1) / (float32(1) + exp(clip(-x, 30.0)))
 
-# %% ../../../nbs/internals/cpu/26_units.ipynb #73f73170
-def next_key(stream: Stream | None) -> np.uint64:
-    """The key for one call's draws, or 0 if there are to be none."""
-    return np.uint64(0 if stream is None else stream.key())
+# %% ../../../nbs/internals/cpu/26_units.ipynb #d0e77cf4
+@compiled
+def _key(seed: int, position: int) -> Any:
+    x = uint64(seed) * uint64(0xD1342543DE82EF95) + uint64(position) * uint64(0x9E3779B97F4A7C15)
+    x = (x ^ x >> uint64(30)) * uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ x >> uint64(27)) * uint64(0x94D049BB133111EB)
+    return np.int64(x ^ x >> uint64(31))
+
+
+def next_key(stream: Stream | None) -> Any:
+    """`stream.key()` as a signed number, which a kernel takes quickest. 0 if there is no stream."""
+    return 0 if stream is None else _key(stream.seed, stream.advance())
 
 
 @compiled

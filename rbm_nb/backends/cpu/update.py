@@ -11,17 +11,9 @@ from typing import Any
 import numpy as np
 from numba import float32, prange
 
+from . import products
 from .kernels import Arrays, compiled, empty, kernel, lean, share
-from rbm_nb.backends.cpu.products import (
-    STRIP,
-    aligned,
-    dense_product,
-    dot,
-    list_nonzeros,
-    pack_strip,
-    skips_zeros,
-    sum_rows,
-)
+from .products import STRIP, dot, list_nonzeros, sum_rows
 from ..interface import Array, Gradient, Memory, Parameters, Rule, State
 
 # %% ../../../nbs/internals/cpu/34_update.ipynb #641f86cf
@@ -67,10 +59,10 @@ def _smooth(velocity: Any, gradient: Any, momentum: Any) -> Any:
 @compiled
 def _pack_hiddens(h_data: Array, h_model: Array) -> Array:
     strips, K = (h_data.shape[1] + STRIP - 1) // STRIP, h_data.shape[1]
-    packed = aligned(strips * (len(h_data) + len(h_model)) * STRIP).reshape(strips, -1)
+    packed = products.aligned(strips * (len(h_data) + len(h_model)) * STRIP).reshape(strips, -1)
     for s in range(strips):
-        pack_strip(h_data, min(s * STRIP, K - STRIP), packed[s])
-        pack_strip(h_model, min(s * STRIP, K - STRIP), packed[s, len(h_data) * STRIP :])
+        products.pack_strip(h_data, min(s * STRIP, K - STRIP), packed[s])
+        products.pack_strip(h_model, min(s * STRIP, K - STRIP), packed[s, len(h_data) * STRIP :])
     return packed
 
 
@@ -121,7 +113,7 @@ def _update(
     b_shift = _zeros(_PARTS, K if momentum > 0 or offset_rate > 0 else 0)
     for thread in prange(threads):
         packed = _zeros(0, 0) if len(G) else _pack_hiddens(h_data, h_model)
-        block = aligned(_BLOCK * K).reshape(_BLOCK, K)
+        block = products.aligned(_BLOCK * K).reshape(_BLOCK, K)
         first, last = share(_PARTS, thread, threads, 1)
         for part in range(first, last):
             start, stop = share(len(W), part, _PARTS, 1)
@@ -143,11 +135,11 @@ def _update(
 
 def learn(p: Parameters, memory: Memory, data: State, model: State, rule: Rule) -> None:
     K = len(p.b)
-    if len(data.v) <= 512 and skips_zeros(data.v, K) and skips_zeros(model.v, K):
+    if len(data.v) <= 512 and products.skips_zeros(data.v, K) and products.skips_zeros(model.v, K):
         G = empty((0, K))
     else:
-        dense_product(1 / len(data.v), data.v.T, data.h, 0.0, G := empty(p.W.shape))
-        dense_product(-1 / len(model.v), model.v.T, model.h, 1.0, G)
+        products.dense_product(1 / len(data.v), data.v.T, data.h, 0.0, G := empty(p.W.shape))
+        products.dense_product(-1 / len(model.v), model.v.T, model.h, 1.0, G)
     _update(
         (p.W, p.b, p.c, *memory), G, _NOT_GIVEN, (data.v, data.h, model.v, model.h), tuple(rule)
     )
@@ -155,7 +147,7 @@ def learn(p: Parameters, memory: Memory, data: State, model: State, rule: Rule) 
 # %% ../../../nbs/internals/cpu/34_update.ipynb #e64435b9
 def accumulate(gradient: Gradient, state: State, W: float = 0, b: float = 0, c: float = 0) -> None:
     if W:
-        dense_product(W / len(state.v), state.v.T, state.h, 1.0, gradient.W)
+        products.dense_product(W / len(state.v), state.v.T, state.h, 1.0, gradient.W)
     for total, x, weight in [(gradient.b, state.h, b), (gradient.c, state.v, c)]:
         if weight:
             total += weight * _column_means(x)

@@ -75,7 +75,7 @@ __device__ float softplus(float x) { return fmaxf(x, 0) + log1pf(expf(-fabsf(x))
 """
 WIDE, HIGH, THREADS = 32, 16, 256
 
-# %% ../../../nbs/internals/cuda/10_kernels.ipynb #7c8289c4
+# %% ../../../nbs/internals/cuda/10_kernels.ipynb #5d4b4916
 _RULE = f"struct Rule {{ float {', '.join(Rule._fields)}; }};\n"
 
 
@@ -87,7 +87,7 @@ def by_value(values: Array) -> Array:
 _CASTS: dict[str, Callable[[Any], Any]] = {
     "int": np.int32,
     "float": np.float32,
-    "u64": np.uint64,
+    "u64": lambda x: np.uint64(x % 2**64),
     "Rule": lambda rule: by_value(np.array(rule, np.float32)),
     "Rows": by_value,
     "pointer": lambda x: x,
@@ -119,7 +119,7 @@ def n_blocks(size: int, each: int) -> int:
     """How many blocks of `each` cover `size`."""
     return -(-size // each)
 
-# %% ../../../nbs/internals/cuda/10_kernels.ipynb #1a7ad684
+# %% ../../../nbs/internals/cuda/10_kernels.ipynb #400f4054
 MOST_VALUES = 2_000_000_000
 Grid = tuple[int, ...]
 
@@ -163,7 +163,4 @@ class Device(Backend):
 
     def draws(self, stream: Stream | None) -> tuple[int, int, DeviceArray]:
         """The arguments of `key_of`. This moves `stream` on; with none, the position is 0."""
-        if stream is None:
-            return 0, 0, None
-        stream.position += 1
-        return stream.seed, stream.position, self.dials
+        return (0, 0, None) if stream is None else (stream.seed, stream.advance(), self.dials)
