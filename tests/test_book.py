@@ -16,6 +16,7 @@ from pathlib import Path
 import pytest
 
 from rbm_nb.backends.plain import OPERATIONS
+from rbm_nb.data.variations import turn_digits
 
 ROOT = Path(__file__).parent.parent
 NOTEBOOKS = sorted(p for p in ROOT.glob("nbs/**/*.ipynb") if ".ipynb_checkpoints" not in p.parts)
@@ -127,7 +128,7 @@ def test_no_two_things_share_a_name():
     )
     assert max(names.values()) == 1, names.most_common(5)
     twins = {name for name, is_kernel in names if is_kernel and (name, False) in names}
-    assert twins <= {*OPERATIONS, "sigmoid"}
+    assert twins <= {*OPERATIONS, turn_digits.__name__, "sigmoid"}
 
 
 def imports(module):
