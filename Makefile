@@ -2,13 +2,16 @@
 PYTHON ?= python3
 DEV := .venv-dev/bin
 
-.PHONY: demo test lint lab docs export readme
+.PHONY: demo test test-install lint lab docs export readme
 
 demo: .venv-demo/ready
 	.venv-demo/bin/rbm-nb demo
 
 test: .venv-dev/ready
-	$(DEV)/pytest -n 2 --dist loadfile --no-loadscope-reorder
+	$(DEV)/pytest -n 2 --dist loadfile --no-loadscope-reorder --ignore tests/test_package.py
+
+test-install: .venv-dev/ready
+	$(DEV)/pytest tests/test_package.py
 
 lint: .venv-dev/ready
 	$(DEV)/ruff check
