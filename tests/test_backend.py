@@ -150,3 +150,10 @@ def test_the_plain_backend_runs_on_cupy_arrays_too(gpu, name, monkeypatch):
     assert isinstance(get_backend("plain").zeros((1,)), gpu.ndarray)
     for method, found in outputs(on("plain", name).fit(X, y), X).items():
         assert_allclose(found, expected[method], rtol=1e-3, atol=1e-4, err_msg=method)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (37, 70), (3, 5, 4, 6)], ids=str)
+def test_add_bias(agree, shape):
+    x, bias = (np.random.default_rng(0).random(size) for size in (shape, shape[-1]))
+    agree(lambda b, x, bias: b.add_bias(x, bias, x), x, bias)
+    agree(lambda b, x, bias: (b.add_bias(x, bias, b.empty(shape)), x), x, bias)

@@ -61,6 +61,10 @@ def jobs() -> dict[str, tuple[Job, str]]:
             "sum_log_normalisers row_dots",
         ),
         "pmRBM, training": (training(gated("bernoulli"), noisy), "gate"),
+        "pmRBM, transform": (
+            partial(fitted(gated("bernoulli"), noisy).transform, noisy),
+            "add_bias",
+        ),
         "Gaussian pmRBM, training": (training(gated("gaussian"), noisy), "scaled_gate"),
         "discriminative RBM, training": (
             training(DiscriminativeRBM(), noisy),

@@ -32,7 +32,7 @@ from .convolution import Convolver
 from ..interface import Array, Fill, Parameters
 from ..plain import OPERATIONS, Backend, Stream
 
-# %% ../../../nbs/internals/cpu/90_backend.ipynb #92d45a9b
+# %% ../../../nbs/internals/cpu/90_backend.ipynb #7d7df196
 class CPUBackend(Convolver, Backend):
     """BLAS and Numba, on as many threads as Numba is given."""
 
@@ -60,6 +60,10 @@ class CPUBackend(Convolver, Backend):
     resize = staticmethod(resizing.resize)
     turn_digits = staticmethod(rotation.turn_digits)
 
+    def add_bias(self, x: Array, bias: Array, out: Array) -> Array:
+        units.add_to_rows(x.reshape(-1, len(bias)), bias, out.reshape(-1, len(bias)))
+        return out
+
     def activate(self, kind: Any, x: Array, bias: Array, stream: Stream | None = None) -> Any:
         if kind.name not in ("bernoulli", "gaussian"):
             return OPERATIONS["activate"](kind, x, bias, stream)
@@ -81,10 +85,9 @@ class CPUBackend(Convolver, Backend):
         return scores.pseudo_likelihood(v, x, p.W, p.b, p.c)
 
     def download(self, x: Array, out: Array | None = None) -> Array:
-        if out is None:
-            return x
-        copies.gather(x, slice(None), out)
-        return out
+        if out is not None:
+            copies.gather(x, slice(None), out)
+        return x if out is None else out
 
     def loader(self, X: Any, mean: Array | None = None, scale: Array | None = None) -> Fill:
         if mean is None and isinstance(X, np.ndarray):
