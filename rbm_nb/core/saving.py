@@ -54,7 +54,7 @@ def _encode(x: Any, tensors: dict[str, Array]) -> Any:
         return [type(x).__name__, _encode(vars(x), tensors)]
     raise TypeError(f"Cannot save a {type(x).__name__}: only rbm_nb's models and plain data.")
 
-# %% ../../nbs/internals/core/80_saving.ipynb #d72cf4c6
+# %% ../../nbs/internals/core/80_saving.ipynb #14655e02
 def _decode(tree: Any, tensors: dict[str, Array]) -> Any:
     match tree:
         case ["strings", items]:
@@ -75,6 +75,7 @@ def _decode(tree: Any, tensors: dict[str, Array]) -> Any:
             return FrozenEstimator(_decode(attributes, tensors)["estimator"])
         case [name, attributes] if name in _CLASSES:
             model = _CLASSES[name]()
+            model.__dict__.update(getattr(model, "_before_they_existed", ()))
             model.__dict__.update(_decode(attributes, tensors))
             if getattr(model, "device", None) == "cuda" and devices.gpu_trouble():
                 warnings.warn(

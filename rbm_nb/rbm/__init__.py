@@ -5,8 +5,7 @@
 # %% auto #0
 __all__ = ['ScoredModel', 'RBM']
 
-# %% ../../nbs/1_rbm/60_rbm.ipynb #ce6d8d2f
-from dataclasses import KW_ONLY
+# %% ../../nbs/1_rbm/60_rbm.ipynb #e39f39d9
 from typing import Any
 
 import numpy as np
@@ -20,9 +19,11 @@ from ..core.layers import Layer
 from ..core.maps import LazyRows
 from ..core.samplers import Sampler
 from ..core.saving import savable
-from ..core.settings import Count, configured, whole
+from ..core.settings import configured, whole
 from ..core.units import UNITS
 from .start import DenseModel
+from .steps import continued
+from .stopping import StoppingModel
 from .tempering import ParallelTempering, base_bias
 
 # %% ../../nbs/1_rbm/60_rbm.ipynb #90a9d7af
@@ -92,16 +93,11 @@ class ScoredModel(DenseModel):
         """
         return float(self.score_samples(X).mean())
 
-# %% ../../nbs/1_rbm/60_rbm.ipynb #a933b0db
+# %% ../../nbs/1_rbm/60_rbm.ipynb #da6d7813
 @savable
 @configured
-class RBM(ScoredModel, GibbsModel):
-    """A restricted Boltzmann machine, trained by CD-k or PCD.
-
-    Parameters
-    ----------
-    n_temperatures
-        Above 1, the chains use parallel tempering with that many rungs. It needs `persistent`.
+class RBM(StoppingModel, ScoredModel, GibbsModel):
+    """A restricted Boltzmann machine. By default it sets its own steps, and stops by itself.
 
     Examples
     --------
@@ -111,11 +107,11 @@ class RBM(ScoredModel, GibbsModel):
     (1797, 64)
     """
 
-    _: KW_ONLY
-    n_temperatures: Count = 1
-
     def sample(self, n_samples: int = 1, n_steps: int = 1000, n_temperatures: int = 1) -> Array:
         """Rows from the model, each the end of its own chain. Each call draws afresh.
+
+        After training with weighted chains, these start from samples that the model kept, and jump
+        between its modes. Otherwise they start from the mean row, and may all stay in one mode.
 
         Parameters
         ----------
@@ -140,7 +136,11 @@ class RBM(ScoredModel, GibbsModel):
             layer.work.chains.clear()
             return self._tempering(steps, len(v), n_temperatures).advance(layer)
 
-        return self._draw(start, n_steps, tempered if n_temperatures > 1 else None)
+        def resumed(layer: Layer, v: DeviceArray, steps: int) -> DeviceArray:
+            return continued(layer, layer.backend.upload(kept), len(v), steps)
+
+        plain = None if (kept := self._kept_samples()) is None else resumed
+        return self._draw(start, n_steps, tempered if n_temperatures > 1 else plain)
 
     def _transform(self, X: Any) -> Array:
         if not (self._units.states and is_very_sparse(X)):
@@ -153,11 +153,6 @@ class RBM(ScoredModel, GibbsModel):
         inputs = LazyRows(X, lambda rows: rows.astype(np.float32) @ W)  # never filling in the zeros
         return Runner(self, [Parameters(W[:0], b, b[:0])]).map(means, inputs)
 
-    def _check_settings(self) -> None:
-        super()._check_settings()
-        if self.n_temperatures > 1 and not self.persistent:
-            raise ValueError("Training with n_temperatures above 1 needs persistent=True.")
-
     def _safe_rate(self) -> float:
         """Tempering needs short steps, since a state takes many of them to cross the ladder."""
         return super()._safe_rate() / (1 if self.n_temperatures == 1 else 5)
@@ -165,7 +160,7 @@ class RBM(ScoredModel, GibbsModel):
     def _sampler(self, n_chains: int) -> Sampler:
         if self.n_temperatures == 1:
             return super()._sampler(n_chains)
-        return self._tempering(self.cd_steps, n_chains, self.n_temperatures)
+        return self._tempering(self._cd_steps, n_chains, self.n_temperatures)
 
     def _tempering(self, steps: int, n_chains: int, n_rungs: int) -> ParallelTempering:
         return ParallelTempering(steps, True, n_chains, n_rungs, base_bias(self))

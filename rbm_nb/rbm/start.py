@@ -53,7 +53,7 @@ def safe_rate(variance: float, K: float, units: Units, persistent: bool) -> floa
     least = units.span**2  # wider states make the same step count for more
     return 0.25 / max(least, variance / 4) if persistent else 1 / max(least, variance / 40)
 
-# %% ../../nbs/1_rbm/50_start.ipynb #5ba76750
+# %% ../../nbs/1_rbm/50_start.ipynb #49c16b85
 @configured
 class DenseModel(Generative):
     """One layer of hidden units, each joined to every visible unit.
@@ -94,13 +94,16 @@ class DenseModel(Generative):
         stream = Stream(backend, seed, position=-(2**63))  # a stretch that training never reaches
         noise = backend.activate(UNITS["gaussian"], *map(backend.zeros, [(D, K), (K,)]), stream)[1]
         W = backend.download(noise)
-        W *= first_spread(D, K, units, self.persistent)
+        W *= self._first_spread(D)
         weights = first_weights(W, mean, units, self.sparsity_target or 0.5)
         self._begin([weights], seed, _variance=top_variance(sample.astype(float)), **others)
 
+    def _first_spread(self, D: int) -> float:
+        return first_spread(D, self.n_components, self._units, self._persistent)
+
     def _safe_rate(self) -> float:
         K = effective_units(self.n_components, self.sparsity_target)
-        return safe_rate(self._variance, K, self._units, self.persistent)
+        return safe_rate(self._variance, K, self._units, self._persistent)
 
     def _weights(self) -> list[Parameters]:
         return [Parameters(self.components_.T, self.intercept_hidden_, self.intercept_visible_)]
