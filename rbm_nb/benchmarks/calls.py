@@ -30,7 +30,7 @@ from ..data.variations import add_clutter
 from ..experiments.runs import Record, table, versions
 from ..rbm import RBM
 
-# %% ../../nbs/experiments/60_speed_calls.ipynb #ed2659c1
+# %% ../../nbs/experiments/60_speed_calls.ipynb #c7afaece
 FORMS: dict[str, Callable[[Array], Any]] = {
     "float32": np.asarray,
     "float64": lambda X: X.astype(float),
@@ -61,7 +61,7 @@ def _cases() -> Iterator[tuple[str, int, str]]:
 
 
 def time_calls(digits: Array) -> Iterator[Record]:
-    rbm = RBM(500, n_iter=5, device="cpu", random_state=0).fit(digits)
+    rbm = RBM(500, n_iter=5, persistent=False, device="cpu", random_state=0).fit(digits)
     for call, n, form in _cases():
         X = FORMS[form](np.resize(digits, (n, digits.shape[1])))
         offers = {name: make(rbm, X.dtype).get(call) for name, make in LIBRARIES.items()}
@@ -73,7 +73,7 @@ def time_calls(digits: Array) -> Iterator[Record]:
 def _row(call: str, given: str, times: dict[str, float], megabytes: float | None) -> Record:
     return {"call": call, "input": given, "milliseconds": times, "megabytes": megabytes}
 
-# %% ../../nbs/experiments/60_speed_calls.ipynb #63f85f5b
+# %% ../../nbs/experiments/60_speed_calls.ipynb #1fb95671
 def time_loaders(digits: Array, photo: Image.Image, folder: Path) -> Iterator[Record]:
     jobs: dict[tuple[str, str], Callable[[], object]] = {}
     for n in (1, 10 * USUAL):
@@ -85,7 +85,9 @@ def time_loaders(digits: Array, photo: Image.Image, folder: Path) -> Iterator[Re
     for size in [(640, 480), (6000, 4000)]:
         photo.resize(size).save(path := folder / f"{size[0]}.jpg")
         jobs["read_grey", "{} x {}".format(*size)] = partial(read_grey, path)
-    jobs["save", "784 x 500"] = partial(save, RBM(500, n_iter=1).fit(digits), folder / "model")
+    jobs["save", "784 x 500"] = partial(
+        save, RBM(500, n_iter=1, persistent=False).fit(digits), folder / "model"
+    )
     jobs["load", "784 x 500"] = partial(load, folder / "model")
     for (call, given), job in sorted(jobs.items(), key=lambda item: item[0][0], reverse=True):
         yield _row(call, given, {"rbm-nb": milliseconds(job)[0]}, peak_megabytes(job))

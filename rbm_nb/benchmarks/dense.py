@@ -63,10 +63,10 @@ def against_sklearn(X: Array, held_out: Array, batch_size: int, n_iter: int) -> 
         "pseudo_likelihood": [round(score, 1) for score in scores],
     }
 
-# %% ../../nbs/experiments/65_speed_dense.ipynb #ad901173
+# %% ../../nbs/experiments/65_speed_dense.ipynb #5065cd27
 def against_blas(X: Array, batch_size: int = 100) -> Record:
     """The GFLOP/s of pmRBM training at 784 x (500 + 500), and of its products alone."""
-    start = FrozenEstimator(RBM(1000, n_iter=2, random_state=0).fit(X))
+    start = FrozenEstimator(RBM(1000, n_iter=2, persistent=False, random_state=0).fit(X))
     model = PMRBM(pretrain=start, batch_size=batch_size, n_iter=3, device="cpu", random_state=0)
     v, W = X[:batch_size], start.components_.reshape(2, 500, -1).swapaxes(1, 2).copy()
     h, sweeps, steps = v @ W[0], model.n_sweeps + model.cd_steps, 3 * len(X) // batch_size
@@ -81,7 +81,7 @@ def against_blas(X: Array, batch_size: int = 100) -> Record:
     work = 2 * batch_size * G.size * len(step) * steps / 1e9
     return {"gflops": [round(work / s) for s in race(partial(model.fit, X), products)]}
 
-# %% ../../nbs/experiments/65_speed_dense.ipynb #c22b9187
+# %% ../../nbs/experiments/65_speed_dense.ipynb #c58ee900
 def peak_megabytes(job: Callable[[], Any]) -> float:
     """The most memory that `job` holds at once, beyond what was there before."""
     tracemalloc.start()
@@ -106,7 +106,9 @@ def bench_dense() -> Record:
         for batch_size, n_iter in [(100, 5), (10, 2)]
     ]
     memory = {
-        str(len(X)): peak_megabytes(partial(RBM(500, n_iter=2, device="cpu").fit, X))
+        str(len(X)): peak_megabytes(
+            partial(RBM(500, n_iter=2, persistent=False, device="cpu").fit, X)
+        )
         for X in (grey, np.tile(grey, (20, 1)))
     }
     return {"rbm": rows, "pmrbm": against_blas(sets["digits on noise"][:4000]), "megabytes": memory}

@@ -307,7 +307,7 @@ class Model(Monitored):
             self.__dict__.update(kept)
         return self
 
-# %% ../../nbs/internals/core/50_estimator.ipynb #8200ffe7
+# %% ../../nbs/internals/core/50_estimator.ipynb #29464ca0
 @configured
 class Generative(Model):
     """A model that learns from a positive and a negative phase.
@@ -345,6 +345,10 @@ class Generative(Model):
     def _cd_steps(self) -> int:
         return self.cd_steps
 
+    @property
+    def _centering(self) -> bool:
+        return self.centering
+
     def _sampler(self, n_chains: int) -> Sampler:
         draw = bool(self._persistent if self.sample_visibles == "auto" else self.sample_visibles)
         if self._persistent:
@@ -359,7 +363,7 @@ class Generative(Model):
         if self.sparsity_target is not None:
             target, cost = float(self.sparsity_target), float(self.sparsity_cost)
             rule = rule._replace(sparsity_target=target, sparsity_cost=cost)
-        return rule if self.centering else rule._replace(offset_rate=0.0)
+        return rule if self._centering else rule._replace(offset_rate=0.0)
 
 
 class GibbsModel(Generative):

@@ -61,7 +61,7 @@ def continued(layer: Layer, kept: DeviceArray, n: int, steps: int) -> DeviceArra
         chains.gibbs(min(20, steps - done))
     return chains.v.copy()
 
-# %% ../../nbs/1_rbm/54_steps.ipynb #58b3c3bc
+# %% ../../nbs/1_rbm/54_steps.ipynb #be1c1ec5
 @operation
 def average_in(average: Parameters, lead: Parameters, share: DeviceArray) -> None:
     """Move `average` that `share` of the way to `lead`, in place."""
@@ -69,7 +69,7 @@ def average_in(average: Parameters, lead: Parameters, share: DeviceArray) -> Non
         old += share * (new - old)
 
 
-STEP_LENGTH = 0.5  # in nats
+STEP_LENGTH = 0.3  # in nats
 LEAD, RATE, TEND_EVERY = ("lead W", "lead b", "lead c"), "rate", 5
 
 

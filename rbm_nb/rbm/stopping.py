@@ -25,7 +25,7 @@ from .start import DenseModel
 from .steps import KEPT, LEAD, RATE, EquilibriumStep, tracker_of
 from .tempering import base_bias
 
-# %% ../../nbs/1_rbm/56_stopping.ipynb #7816d828
+# %% ../../nbs/1_rbm/56_stopping.ipynb #1664e692
 @configured
 class ChoosingModel(DenseModel):
     """A dense model whose settings choose among the samplers.
@@ -37,18 +37,20 @@ class ChoosingModel(DenseModel):
         adjusting it, and other samplers pick one from the data and the batch size.
     batch_size
         Examples in a step, and the number of persistent chains (of weighted ones, at least 100).
-        "auto" is 100. If you give a `learning_rate` and leave the sampler to us, it is 10, so that
-        the rate means what it does in `BernoulliRBM`.
+        "auto" is 100, or 10 when training like `BernoulliRBM`: see `persistent`.
     n_iter
         Epochs, or with early stopping the most that there may be. For weighted chains "auto" is
-        80, within 6,000 to 40,000 updates. Otherwise it is enough for 3,000 updates of 100 rows.
+        80, within 5,000 to 40,000 updates. Otherwise it is enough for 3,000 updates of 100 rows.
         Either way it is from 10 to 1,000.
     cd_steps
         Gibbs steps for each update: the k of CD-k. "auto" is 2 for weighted chains, or else 1.
     persistent
         Keep the chains between updates, which samples and likelihood need. False is CD, which is
         much quicker, and only good for features. "auto" is True, unless there is a
-        `sparsity_target` or `sample_visibles` is False.
+        `sparsity_target` or `sample_visibles` is False. Given a `learning_rate`, "auto" trains
+        binary units like `BernoulliRBM`, so that the rate means the same, and others by CD.
+    centering
+        Take steps in centred coordinates. "auto" does, except when training like `BernoulliRBM`.
     weighted
         Give persistent chains importance weights and jumps, damp and average the steps, and track
         the likelihood. False is plain PCD, which can lose a mode. "auto" is True for persistent
@@ -67,6 +69,7 @@ class ChoosingModel(DenseModel):
     batch_size: Annotated[Any, either(AUTO, whole(1))] = "auto"
     cd_steps: Annotated[Any, either(AUTO, whole(1))] = "auto"
     persistent: Annotated[Any, either(AUTO, FLAG)] = "auto"
+    centering: Annotated[Any, either(AUTO, FLAG)] = "auto"
     weighted: Annotated[bool | str, either(AUTO, FLAG)] = "auto"
     early_stopping: Annotated[bool | str, either(AUTO, FLAG)] = "auto"
     validation_fraction: Annotated[float, FRACTION] = 0.1
@@ -86,6 +89,7 @@ class ChoosingModel(DenseModel):
         if self.persistent != "auto":
             return bool(self.persistent)
         for_features = self.sparsity_target is not None or self._asks("sample_visibles", False)
+        for_features |= self.learning_rate != "auto" and self.visible != "bernoulli"
         return not for_features or self._needs_weights or self.n_temperatures > 1
 
     @property
@@ -95,10 +99,18 @@ class ChoosingModel(DenseModel):
         return possible and (self.learning_rate == "auto" or self._needs_weights)
 
     @property
+    def _like_bernoulli_rbm(self) -> bool:
+        plain = self._persistent and not self._weighted and self.n_temperatures == 1
+        return plain and self.persistent == "auto" and self.learning_rate != "auto"
+
+    @property
     def _batch_size(self) -> int:
-        swapped = self.learning_rate != "auto" and self.persistent == "auto" and not self._weighted
-        auto = 10 if swapped and self._persistent else 100
+        auto = 10 if self._like_bernoulli_rbm else 100
         return auto if self.batch_size == "auto" else int(self.batch_size)
+
+    @property
+    def _centering(self) -> bool:
+        return not self._like_bernoulli_rbm if self.centering == "auto" else bool(self.centering)
 
     @property
     def _cd_steps(self) -> int:
@@ -114,7 +126,7 @@ class ChoosingModel(DenseModel):
                 "persistent=False, weighted=False, sample_visibles=False and n_temperatures above 1."
             )
 
-# %% ../../nbs/1_rbm/56_stopping.ipynb #e8bac713
+# %% ../../nbs/1_rbm/56_stopping.ipynb #d97a9679
 class WeightedModel(ChoosingModel):
     """A dense model that can train with weighted chains, and report its likelihood."""
 
@@ -133,7 +145,7 @@ class WeightedModel(ChoosingModel):
     def _auto_epochs(self, per_epoch: int) -> int:
         if not self._weighted:
             return super()._auto_epochs(per_epoch)
-        return int(np.clip(math.ceil(np.clip(80 * per_epoch, 6000, 40_000) / per_epoch), 10, 1000))
+        return int(np.clip(math.ceil(np.clip(80 * per_epoch, 5000, 40_000) / per_epoch), 10, 1000))
 
     def _auto_rate(self) -> float:
         return 1.0 if self._weighted else super()._auto_rate()
@@ -170,7 +182,7 @@ class WeightedModel(ChoosingModel):
             for name, X in probes.items()
         } | super()._scores(probes)
 
-# %% ../../nbs/1_rbm/56_stopping.ipynb #bf5c6f3a
+# %% ../../nbs/1_rbm/56_stopping.ipynb #6315b198
 WARM_UP, PATIENCE, SETTLING, MOST_HELD_OUT = 1250, 500, 1000, 5000
 
 
@@ -226,7 +238,7 @@ class StoppingModel(WeightedModel):
         if "best" in self._search:
             self._go_back(self.n_iter_ + settling)
         if settling and (end := self._search.get("end")):
-            share = 0.2 * min(1, self._search["step"] / (4 * WARM_UP))
+            share = 0.2 * min(1, self._search["step"] / 4000) ** 1.5  # little beside the way so far
             rule = plan.rule._replace(rate=share * plan.rule.rate)
             last = replace(plan, epochs=end, anneal_from=1 - settling / end, rule=rule)
             yield from super()._epochs(X, labels, last, probes)
