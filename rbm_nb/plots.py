@@ -209,9 +209,11 @@ def plot_graph(rows: dict[str, list[tuple[float, float]]], links: list[tuple[Any
     ax.set_axis_off()
     return ax
 
-# %% ../nbs/internals/tools/20_plots.ipynb #ae6c5198
+# %% ../nbs/internals/tools/20_plots.ipynb #c68f60ec
 def plot_history(model: Any, ax: Axes | None = None) -> Axes:
     """Draw each measure in a model's `history_` against the epoch, a callback's own included.
+
+    If it has the log-likelihood, the reconstruction errors are left out.
 
     Parameters
     ----------
@@ -227,8 +229,10 @@ def plot_history(model: Any, ax: Axes | None = None) -> Axes:
     if not getattr(model, "history_", None):
         raise ValueError("This model has no history yet. Call fit first.")
     ax = ax or plt.subplots(figsize=(4.5, 3), layout="constrained")[1]
-    for name in dict.fromkeys(name for row in model.history_ for name in row):
-        if name not in ("epoch", "seconds"):
+    names = dict.fromkeys(name for row in model.history_ for name in row)
+    for name in names:
+        dwarfed = "log_likelihood" in names and name.endswith("reconstruction_error")
+        if name not in ("epoch", "seconds") and not dwarfed:
             points = np.array([(row["epoch"], row[name]) for row in model.history_ if name in row])
             ax.plot(*points.T, label=name.replace("_", " "))
     ax.set_xlabel("epoch")

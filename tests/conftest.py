@@ -106,13 +106,17 @@ def random_layer(rng, shape):
 
 
 def small_pmrbm(kind=PMRBM, visible="bernoulli", **settings):
-    return kind((4, 3), visible, pretrain=RBM(8, visible, n_iter=3), **settings)
+    return kind((4, 3), visible, pretrain=RBM(8, visible, n_iter=3, persistent=False), **settings)
 
 
 MODELS = {
-    "cd": lambda **s: RBM(5, **s),
-    "pcd": lambda **s: RBM(70, persistent=True, cd_steps=2, sparsity_target=0.2, **s),
-    "gaussian": lambda **s: RBM(5, "gaussian", **s),
+    "cd": lambda **s: RBM(5, persistent=False, **s),
+    "pcd": lambda **s: RBM(
+        70, persistent=True, weighted=False, cd_steps=2, sparsity_target=0.2, **s
+    ),
+    "gaussian": lambda **s: RBM(5, "gaussian", persistent=False, **s),
+    "weighted": lambda **s: RBM(5, weighted=True, **s),
+    "weighted-gaussian": lambda **s: RBM(5, "gaussian", weighted=True, **s),
     "tempered": lambda **s: RBM(5, **{"persistent": True, "n_temperatures": 3} | s),
     "mixture": lambda **s: ImplicitMixtureRBM(7, n_mixtures=3, sparsity_target=0.2, **s),
     "pmrbm": small_pmrbm,

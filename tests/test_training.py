@@ -29,7 +29,9 @@ def accuracy(features, y):
     return cross_val_score(LogisticRegression(max_iter=500), features, y, cv=3).mean()
 
 
-@pytest.mark.parametrize("model", [RBM(), PMRBM((100, 100))], ids=str)
+@pytest.mark.parametrize(
+    "model", [RBM(n_iter=20), RBM(persistent=False), PMRBM((100, 100))], ids=str
+)
 def test_defaults_learn_small_digits(model, one_thread):
     X, y = load_digits(return_X_y=True)
     assert accuracy(model.set_params(random_state=0).fit_transform(X / 16), y) > 0.91
@@ -40,7 +42,7 @@ def test_defaults_learn_small_digits(model, one_thread):
 def test_gaussian_defaults_suit_data_of_any_scale(scale, persistent):
     X, y = load_breast_cancer(return_X_y=True)
     X = (X + 1e6) * scale
-    model = RBM(64, "gaussian", persistent=persistent, random_state=0).fit(X)
+    model = RBM(64, "gaussian", persistent=persistent, n_iter=100, random_state=0).fit(X)
     assert accuracy(model.transform(X), y) > 0.94
     assert np.mean(((model.reconstruct(X) - X) / X.std(axis=0)) ** 2) < 0.5
     assert np.abs((model.sample(200, 50).mean(axis=0) - X.mean(axis=0)) / X.std(axis=0)).max() < 2
@@ -59,14 +61,14 @@ def test_features_do_not_saturate_on_wide_sparse_input():
     X = sparse.csr_array(
         rng.random((600, 5000)) < np.where(np.arange(5000) // 200 == topic[:, None], 0.1, 0.002)
     )
-    h = RBM(64, n_iter=60, random_state=0).fit_transform(X)
+    h = RBM(64, n_iter=60, persistent=False, random_state=0).fit_transform(X)
     assert np.mean(h.std(axis=0) > 0.05) > 0.9 and accuracy(h, topic) > 0.95
 
 
-@pytest.mark.parametrize("size", [1, 7, 100, 333])
-def test_partial_fit_takes_chunks_of_any_size(size, one_thread):
+@pytest.mark.parametrize("size, weighted", [(1, False), (7, True), (100, True), (333, True)])
+def test_partial_fit_takes_chunks_of_any_size(size, weighted, one_thread):
     X = (load_digits().data > 7).astype(np.float32)
-    model = RBM(32, persistent=True, random_state=0).partial_fit(X[:size])
+    model = RBM(32, weighted=weighted, random_state=0).partial_fit(X[:size])
     for _ in range(8):
         for start in range(0, len(X), size):
             model.partial_fit(X[start : start + size])

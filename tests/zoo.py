@@ -16,7 +16,7 @@ from rbm_nb import (
 
 DENSE = MODELS | {
     "supervised": lambda **s: small_pmrbm(SupervisedPMRBM, **s),
-    "spin": lambda **s: RBM(5, "spin", persistent=True, **s),
+    "spin": lambda **s: RBM(5, "spin", weighted=False, **s),
     "discriminative": lambda **s: DiscriminativeRBM(5, **s),
     "deep": lambda **s: DeepPMRBM(6, pretrain=small_pmrbm(n_iter=1, n_sweeps=2), **s),
     "selection": lambda n_iter, batch_size, **s: RBMFS(3, pretrain=RBM(6, n_iter=n_iter), **s),

@@ -89,13 +89,13 @@ def jump(chains: Population, rows: DeviceArray) -> tuple[DeviceArray, DeviceArra
         old[...] = np.where(accepted[:, None], new, old)
     return here, there
 
-# %% ../../nbs/1_rbm/52_chains.ipynb #7048d63d
+# %% ../../nbs/1_rbm/52_chains.ipynb #e0611ba2
 @dataclass
 class WeightedChains(Sampler):
     """Persistent chains whose importance weights follow the updates."""
 
     n_chains: int = 100
-    memory: float = 0.9  # what is left of a log weight after one step
+    memory: float = 0.7  # what is left of a log weight after one step
 
     def chains(self, layer: Layer) -> Population:
         return Population(layer, "training", self.n_chains)

@@ -5,12 +5,12 @@
 # %% auto #0
 __all__ = ['WARM_UP', 'PATIENCE', 'SETTLING', 'MOST_HELD_OUT', 'ChoosingModel', 'WeightedModel', 'StoppingModel']
 
-# %% ../../nbs/1_rbm/56_stopping.ipynb #5fb4e431
+# %% ../../nbs/1_rbm/56_stopping.ipynb #a150b449
 import math
 import zlib
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, replace
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
@@ -25,7 +25,7 @@ from .start import DenseModel
 from .steps import KEPT, LEAD, RATE, EquilibriumStep, tracker_of
 from .tempering import base_bias
 
-# %% ../../nbs/1_rbm/56_stopping.ipynb #1664e692
+# %% ../../nbs/1_rbm/56_stopping.ipynb #84cf67ca
 @configured
 class ChoosingModel(DenseModel):
     """A dense model whose settings choose among the samplers.
@@ -74,8 +74,6 @@ class ChoosingModel(DenseModel):
     early_stopping: Annotated[bool | str, either(AUTO, FLAG)] = "auto"
     validation_fraction: Annotated[float, FRACTION] = 0.1
     n_temperatures: Annotated[int, whole(1)] = 1
-
-    _before_they_existed = (("weighted", False),)  # for the settings that older files lack
 
     def _asks(self, name: str, answer: bool) -> bool:
         return bool(getattr(self, name) != "auto" and getattr(self, name) == answer)
@@ -182,7 +180,7 @@ class WeightedModel(ChoosingModel):
             for name, X in probes.items()
         } | super()._scores(probes)
 
-# %% ../../nbs/1_rbm/56_stopping.ipynb #6315b198
+# %% ../../nbs/1_rbm/56_stopping.ipynb #2da70741
 WARM_UP, PATIENCE, SETTLING, MOST_HELD_OUT = 1250, 500, 1000, 5000
 
 
@@ -200,6 +198,8 @@ class StoppingModel(WeightedModel):
     learning_rate_ : float
         The last learning rate, before `anneal` lowered it.
     """
+
+    _before_they_existed: ClassVar = {"weighted": False, "best_iter_": None, "_search": {}}
 
     def _begin(self, *arguments: Any, **others: Any) -> None:
         super()._begin(*arguments, _search={}, best_iter_=None, **others)
@@ -221,10 +221,10 @@ class StoppingModel(WeightedModel):
         return (held := rows_apart(n, n_held, self._seed)), X[held]
 
     def _epochs(self, X: Any, labels: Any, plan: Plan, probes: dict[str, Any]) -> Iterator[Any]:
-        if not self._stops(X.shape[0], "validation_" in probes) or self.n_iter_ >= plan.epochs:
+        if not self._stops(X.shape[0], "validation_" in probes):
             yield from super()._epochs(X, labels, plan, probes)
             return
-        if getattr(self, "_search", {}).get("limit") != plan.epochs:
+        if self._search.get("limit") != plan.epochs:
             self._search = {"limit": plan.epochs, "score": -1e300, "step": self._progress["step"]}
         per_epoch = math.ceil(plan.n_rows(X) / plan.batch_size)
         settling = min(math.ceil(SETTLING / per_epoch), plan.epochs // 3) * self.anneal
