@@ -43,13 +43,15 @@ def one_thread():
 
 
 @pytest.fixture
-def host_gpu(monkeypatch):
+def host_gpu(monkeypatch, tmp_path_factory):
     """CuPy is replaced by a stand-in that runs the CUDA source on the CPU."""
     if sys.platform != "linux" or not shutil.which("c++"):
         pytest.skip("needs Linux and a C++ compiler")
     import host_gpu
 
     monkeypatch.setitem(sys.modules, "cupy", host_gpu)
+    monkeypatch.setattr("rbm_nb.backends.cuda.cublas.library", lambda: host_gpu.cublas)
+    monkeypatch.setenv("CUPY_CACHE_DIR", str(tmp_path_factory.getbasetemp()))
     monkeypatch.setattr(devices, "gpu_trouble", lambda: None)
     return host_gpu
 

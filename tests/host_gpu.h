@@ -15,6 +15,7 @@
 
 #define __global__
 #define __device__
+#define __restrict__
 #define __launch_bounds__(n)
 #define __shared__ static
 #define __align__(n) __attribute__((aligned(n)))

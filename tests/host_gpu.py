@@ -1,8 +1,9 @@
 """A stand-in for the part of CuPy that we use. It builds the CUDA source with `host_gpu.h`.
 
 It is stricter than a GPU. Fresh memory is NaN and ends at an unreadable page, and a recording
-refuses what CUDA or CuPy would: copies to or from the host, and cuBLAS. It also refuses memory from
-the shared pool. `events` counts what happened, so that tests can see what a step costs.
+refuses what CUDA or CuPy would: copies to or from the host, and CuPy's calls to cuBLAS. It also
+refuses memory from the shared pool. `events` counts what happened, so that tests can see what a
+step costs. The branches of a graph run one after another.
 """
 
 import ctypes
@@ -11,12 +12,14 @@ import mmap
 import re
 import subprocess
 import tempfile
+import time
 from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 
 events = Counter()
 state = SimpleNamespace(recording=None, free_bytes=2**30, allocator=None)
@@ -83,6 +86,7 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
         self._values = values
         for name in ("shape", "size", "ndim", "dtype", "strides", "flags"):
             setattr(self, name, getattr(values, name))
+        self.data = SimpleNamespace(ptr=values.ctypes.data)
 
     def __array__(self, *arguments, **options):
         raise TypeError("Implicit conversion to a NumPy array is not allowed.")
@@ -162,15 +166,44 @@ def arange(*arguments, **options):
     return _compute(np.arange, *arguments, **options)
 
 
-def asarray(x):
+def asarray(x, blocking=False):
     if isinstance(x, ndarray):
         return x
     (out := empty(np.shape(x), (x := np.asarray(x)).dtype)).set(x)
     return out
 
 
-def dot(a, b, out):
-    return _compute(np.dot, a, b, out=out)
+def _as_strided(x, shape, strides):
+    view = np.lib.stride_tricks.as_strided(x._values, shape, strides)
+    assert byte_bounds(view)[1] <= byte_bounds(x._values)[1], "the view overruns its array"
+    return ndarray(view)
+
+
+lib = SimpleNamespace(stride_tricks=SimpleNamespace(as_strided=_as_strided))
+
+
+def _gemm(handle, turn_a, turn_b, m, n, depth, alpha, *rest):
+    """cublasGemmStridedBatchedEx, as its manual has it: matrices are stored by columns."""
+    A, B, beta, C, (count, precision, _) = rest[:4], rest[4:8], rest[8], rest[9:13], rest[13:]
+
+    def stack(address, kind, line, apart, turned, *shape):
+        rows, columns = shape[::-1] if turned else shape
+        assert line >= rows, "cuBLAS refuses columns that overlap"
+        first = np.ctypeslib.as_array((ctypes.c_float * 1).from_address(address.value))
+        steps = 4 * apart.value, 4, 4 * line
+        x = np.lib.stride_tricks.as_strided(first, (count, rows, columns), steps)
+        return x.swapaxes(1, 2) if turned else x
+
+    a, b, c = stack(*A, turn_a, m, depth), stack(*B, turn_b, depth, n), stack(*C, 0, m, n)
+    alpha, beta = alpha._obj.value, beta._obj.value
+    events["TF32" if precision == 77 else "float32 product"] += 1
+    _enqueue(lambda: np.copyto(c, alpha * (a @ b) + (beta * c if beta else 0)))
+
+
+cublas = SimpleNamespace(
+    cublasGemmStridedBatchedEx=_gemm,
+    **{f"cublas{name}_v2": lambda *_: 0 for name in ("Create", "SetStream", "SetWorkspace")},
+)
 
 
 def _as_bytes(x):
@@ -233,7 +266,14 @@ class Graph(list):
             run()
 
 
+class Event:
+    def synchronize(self):
+        _note("wait")
+
+
 class Stream:
+    ptr = 0
+
     def __init__(self, non_blocking):
         self.current = False
 
@@ -243,6 +283,13 @@ class Stream:
 
     def __exit__(self, *error):
         self.current = False
+
+    def record(self, event=None):
+        (event := event or Event()).time = time.perf_counter()
+        return event
+
+    def wait_event(self, event):
+        pass
 
     def begin_capture(self):
         assert self.current, "launches go to the current stream"
@@ -269,7 +316,15 @@ def using_allocator(allocator):
 
 cuda = SimpleNamespace(
     Stream=Stream,
-    MemoryPool=lambda: SimpleNamespace(malloc=[].append),
+    Event=Event,
+    get_current_stream=lambda: Stream(False),
+    get_elapsed_time=lambda start, end: 1000 * (end.time - start.time),
+    get_allocator=lambda: None,
+    MemoryPool=lambda source: SimpleNamespace(malloc=[].append),
     using_allocator=using_allocator,
-    runtime=SimpleNamespace(memGetInfo=lambda: (state.free_bytes, 2**30)),
+    runtime=SimpleNamespace(
+        memGetInfo=lambda: (state.free_bytes, 2**30),
+        getDevice=lambda: 0,
+        getDeviceProperties=lambda card: {"name": b"stand-in"},
+    ),
 )

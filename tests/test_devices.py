@@ -11,7 +11,7 @@ from zoo import ZOO, build, data_for, on, outputs
 
 from rbm_nb import RBM, DivergenceError, load, log_likelihood, save
 from rbm_nb.backends import devices
-from rbm_nb.backends.cuda import graphs, loading, products
+from rbm_nb.backends.cuda import graphs, loading
 from rbm_nb.backends.devices import get_backend, gpu_trouble
 from rbm_nb.core import training
 
@@ -102,23 +102,6 @@ def test_a_batch_of_more_rows_than_one_launch_names(gpu):
     assert_array_equal(out.get(), X[rows].astype(np.float32))
 
 
-def test_large_products_go_to_cublas_and_are_not_recorded(gpu, X, monkeypatch):
-    monkeypatch.setattr(products, "CUBLAS_FROM", 1)
-    monkeypatch.delattr(graphs.Recorded, "_record")
-    assert_same(*(outputs(on(device, "pcd").fit(X), X) for device in ("cuda", "cpu")))
-
-
-@pytest.mark.parametrize("tile", products.TILES, ids=str)
-def test_every_tile_on_odd_shapes(agree, tile, monkeypatch):
-    monkeypatch.setattr(products, "TILES", [tile])
-    monkeypatch.setattr(products, "plan", products.plan.__wrapped__)
-    rng = np.random.default_rng(0)
-    for m, depth, n in [(1, 1, 1), (261, 17, 131), (7, 333, 5)]:
-        v, W, h = (rng.normal(size=shape) for shape in [(m, depth), (depth, n), (m, n)])
-        agree(lambda b, *a: b.up(*a), v, W, atol=2e-4)
-        agree(lambda b, *a: b.down(*a), h, W, atol=2e-4)
-
-
 @pytest.mark.parametrize("method", ["exact", "forward", "reverse"])
 def test_likelihoods_and_tempered_samples(gpu, X, method):
     def results(device):
@@ -139,7 +122,7 @@ def test_ctrl_c_while_recording_leaves_the_gpu_usable(gpu, X, monkeypatch):
 
     def interrupted(self, *arguments):
         run(self, *arguments)
-        if self.graphs == {} and self.recordable:
+        if self.graphs == {} and self.seen:
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):

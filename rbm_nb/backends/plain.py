@@ -41,7 +41,7 @@ class Stream:
         u = self.uniform((*shape, 2))
         return np.sqrt(-2 * np.log(u[..., 0])) * np.cos(2 * math.pi * u[..., 1])
 
-# %% ../../nbs/internals/backends/30_plain.ipynb #18419b0a
+# %% ../../nbs/internals/backends/30_plain.ipynb #5cd4c4bc
 class Backend:
     """Keeps arrays of `dtype` in the library `xp`, and runs each operation as it is defined."""
 
@@ -90,6 +90,10 @@ class Backend:
     def recorded(self, step: Step, stream: Stream) -> Step:
         """`step`, or a quicker copy. Between calls, only the rule's two rates may change."""
         return step
+
+    def side_by_side(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
+        """`map`, for calls that a GPU may run at once: none may write what another uses."""
+        return [function(*each) for each in zip(*arguments, strict=True)]
 
     if TYPE_CHECKING:  # the chapters add the operations
 

@@ -5,18 +5,17 @@
 # %% auto #0
 __all__ = ['MNIST_URL', 'data_folder', 'fetch', 'load_mnist', 'small_mnist']
 
-# %% ../../nbs/internals/data/10_mnist.ipynb #5b9ec044
+# %% ../../nbs/internals/data/10_mnist.ipynb #f197c47e
 import functools
 import gzip
 import os
 from pathlib import Path
 
 import numpy as np
-import pooch
 
 from ..backends.interface import Array
 
-# %% ../../nbs/internals/data/10_mnist.ipynb #63ea7c98
+# %% ../../nbs/internals/data/10_mnist.ipynb #8d68c1e1
 def data_folder() -> Path:
     """The folder in the environment variable `RBM_NB_DATA`, or else the user's cache.
 
@@ -24,6 +23,8 @@ def data_folder() -> Path:
     -------
     Path
     """
+    import pooch  # here, so that the GPU benchmark runs on a machine without it
+
     return Path(os.environ.get("RBM_NB_DATA") or pooch.os_cache("rbm-nb")).expanduser()
 
 
@@ -43,6 +44,8 @@ def fetch(name: str, url: str, checksum: str) -> Path:
     -------
     Path
     """
+    import pooch
+
     path, (algorithm, digest) = data_folder() / name, checksum.split(":")
     if not path.exists():
         try:

@@ -64,7 +64,7 @@ class Gates:
     groups: list[State]  # each group's gated input, and its hidden units
     fields: DeviceArray = None  # those hidden units', once they have been worked out
 
-# %% ../../nbs/3_pmrbm/10_switches.ipynb #e108cebd
+# %% ../../nbs/3_pmrbm/10_switches.ipynb #31cb0a3e
 class GatedGroups(Machine):
     """Inference for groups of hidden units behind a gate."""
 
@@ -74,10 +74,12 @@ class GatedGroups(Machine):
         self.even_start = False  # whether every group sees all of `v` before the first sweep
 
     def fields(self, gates: Gates) -> DeviceArray:
+        def field(layer: Any, state: State, out: DeviceArray) -> None:
+            self.backend.add_bias(layer.down(state.passed), layer.p.c, out)
+
         if gates.fields is None:
             gates.fields = self.backend.empty((len(self.groups), *gates.v.shape))
-            for layer, state, out in zip(self.groups, gates.groups, gates.fields, strict=True):
-                self.backend.add_bias(layer.down(state.passed), layer.p.c, out)
+            self.backend.side_by_side(field, self.groups, gates.groups, gates.fields)
         return gates.fields
 
     def start(self, v: DeviceArray) -> Gates:
@@ -87,10 +89,11 @@ class GatedGroups(Machine):
 
     def sweep(self, gates: Gates, draw: bool = False) -> Gates:
         z, gated = self.gate.switches(gates.v, self.fields(gates), self.gibbs)  # Eq. 4
-        pairs = zip(self.groups, gated, strict=True)
-        return Gates(
-            gates.v, z, [layer.infer(x, draw or self.gibbs) for layer, x in pairs]
-        )  # Eq. 2
+        draw = draw or self.gibbs
+        states = self.backend.side_by_side(
+            lambda layer, x: layer.infer(x, draw), self.groups, gated
+        )
+        return Gates(gates.v, z, states)  # Eq. 2
 
     def infer(self, v: DeviceArray, draw: bool = False) -> Gates:
         gates = self.start(v)
@@ -120,7 +123,7 @@ class GatedGroups(Machine):
     def clamp(self, v: DeviceArray) -> Clamp | None:
         return cast(Clamp | None, self.groups[0].clamp(v))
 
-# %% ../../nbs/3_pmrbm/10_switches.ipynb #3ffd9c27
+# %% ../../nbs/3_pmrbm/10_switches.ipynb #b099c8e6
 class PointwiseMixture(GatedGroups):
     """Gated groups that can be sampled, and so trained."""
 
@@ -133,16 +136,17 @@ class PointwiseMixture(GatedGroups):
 
     def hiddens(self, v: DeviceArray, state: Gates) -> Gates:
         z, gated = self.gate.switches(v, self.fields(state), self.gibbs)  # Eq. 4
-        groups = zip(self.groups, gated, state.groups, strict=True)
-        return Gates(v, z, [layer.hiddens(x, own) for layer, x, own in groups])  # Eq. 2
+        groups = self.groups, gated, state.groups
+        states = self.backend.side_by_side(lambda layer, x, own: layer.hiddens(x, own), *groups)
+        return Gates(v, z, states)  # Eq. 2
 
     def train(self, sampler: Sampler, v: DeviceArray, rule: Rule) -> None:
         data, model = sampler.phases(self, v)
         self.learn(data, model, rule)
 
     def learn(self, data: Gates, model: Gates, rule: Rule) -> None:
-        for layer, positive, negative in zip(self.groups, data.groups, model.groups, strict=True):
-            layer.learn(positive, negative, rule)
+        groups = self.groups, data.groups, model.groups
+        self.backend.side_by_side(lambda layer, *phases: layer.learn(*phases, rule), *groups)
 
     def resume(self, shape: tuple[int, ...]) -> Gates:
         states = [layer.resume(shape) for layer in self.groups]

@@ -5,31 +5,27 @@
 # %% auto #0
 __all__ = ['CUDABackend', 'trial']
 
-# %% ../../../nbs/internals/cuda/90_backend.ipynb #84ea393a
+# %% ../../../nbs/internals/cuda/90_backend.ipynb #3e1f6bf9
 from typing import Any
 
 import numpy as np
 
-from .graphs import Recorded
+from .filter_update import FilterUpdate
 from .loading import Loader
-from .maps import Maps
 from .scores import Scores
 from .units import Draws
 from .update import Update
 from ..interface import Array, DeviceArray, Memory, Parameters, Rule, State
 from ..plain import Stream
 
-# %% ../../../nbs/internals/cuda/90_backend.ipynb #ff45ef00
-class CUDABackend(Update, Maps, Draws, Scores):
+# %% ../../../nbs/internals/cuda/90_backend.ipynb #8a5ebca3
+class CUDABackend(Update, FilterUpdate, Draws, Scores):
     """An NVIDIA GPU, through CuPy."""
 
     name = "cuda"
 
     def loader(self, X: Any, mean: Array | None = None, scale: Array | None = None) -> Loader:
         return Loader(self, X, mean, scale)
-
-    def recorded(self, step: Any, stream: Stream) -> Recorded:
-        return Recorded(self, step, stream)
 
 # %% ../../../nbs/internals/cuda/90_backend.ipynb #fd749adc
 def trial(backend: Any) -> Array:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['DRAWS', 'SHARED', 'WIDE', 'HIGH', 'THREADS', 'MOST_VALUES', 'Grid', 'by_value', 'Kernels', 'n_blocks', 'Device']
 
-# %% ../../../nbs/internals/cuda/10_kernels.ipynb #73810b30
+# %% ../../../nbs/internals/cuda/10_kernels.ipynb #3e3a81b3
 import functools
 import math
 import re
@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from ..arrays import is_cupy
 from ..interface import Array, DeviceArray, Rule
 from ..plain import Backend, Stream
 
@@ -39,31 +40,35 @@ __device__ float uniform(u64 key, unsigned index) {
 }
 """
 
-# %% ../../../nbs/internals/cuda/10_kernels.ipynb #c8d16e18
+# %% ../../../nbs/internals/cuda/10_kernels.ipynb #c4ed17ff
 SHARED = r"""
 #define KERNEL extern "C" __global__ void __launch_bounds__(512)
 constexpr int WIDE = 32, HIGH = 16;
 
 __device__ int thread() { return blockIdx.x * blockDim.x + threadIdx.x; }
 
-template <class T, class Join>
-__device__ T gathered(T value, int first, int step, int count, Join join) {
+template <class Load, class Use> __device__ void in_fours(int size, Load load, Use use) {
+  int first = 4 * blockIdx.x * blockDim.x + threadIdx.x, step = blockDim.x;
+  decltype(load(0)) held[4];
+  #pragma unroll
+  for (int k = 0; k < 4; k++) held[k] = load(min(first + k * step, size - 1));
+  #pragma unroll
+  for (int k = 0; k < 4; k++)
+    if (first + k * step < size) use(first + k * step, held[k]);
+}
+
+template <class T> __device__ T summed(T value, int first, int step, int count) {
   __shared__ T posted[HIGH * WIDE];
   posted[threadIdx.y * WIDE + threadIdx.x] = value;
   __syncthreads();
   value = posted[first];
-  for (int i = 1; i < count; i++) value = join(value, posted[first + i * step]);
+  for (int i = 1; i < count; i++) value += posted[first + i * step];
   __syncthreads();
   return value;
 }
 
-struct Add { template <class T> __device__ T operator()(T a, T b) { return a + b; } };
-template <class T> __device__ T column_sum(T x) {
-  return gathered(x, threadIdx.x, WIDE, HIGH, Add());
-}
-template <class T> __device__ T row_sum(T x) {
-  return gathered(x, threadIdx.y * WIDE, 1, WIDE, Add());
-}
+template <class T> __device__ T column_sum(T x) { return summed(x, threadIdx.x, WIDE, HIGH); }
+template <class T> __device__ T row_sum(T x) { return summed(x, threadIdx.y * WIDE, 1, WIDE); }
 template <class T> __device__ T block_sum(T x) { return row_sum(column_sum(x)); }
 
 // Unlike fminf and fmaxf, this lets a NaN through, for the divergence check to see.
@@ -75,20 +80,36 @@ __device__ float softplus(float x) { return fmaxf(x, 0) + log1pf(expf(-fabsf(x))
 """
 WIDE, HIGH, THREADS = 32, 16, 256
 
-# %% ../../../nbs/internals/cuda/10_kernels.ipynb #5d4b4916
+# %% ../../../nbs/internals/cuda/10_kernels.ipynb #108ef441
 _RULE = f"struct Rule {{ float {', '.join(Rule._fields)}; }};\n"
 
 
 def by_value(values: Array) -> Array:
     """`values` as one record, which CuPy passes to a kernel as it would a struct."""
-    return values.view([("values", values.dtype, values.shape)])
+    return values.view(_record(values.nbytes))
+
+
+@functools.cache
+def _record(size: int) -> Any:
+    return np.dtype([("bytes", np.uint8, (size,))])
+
+
+def _floats(numbers: Any) -> Array:
+    return by_value(np.array(numbers, np.float32))
+
+
+def _words(fields: Any) -> Array:
+    """A struct of addresses and 64-bit counts."""
+    return by_value(np.array([x.data.ptr if is_cupy(x) else x or 0 for x in fields], np.uint64))
 
 
 _CASTS: dict[str, Callable[[Any], Any]] = {
     "int": np.int32,
     "float": np.float32,
     "u64": lambda x: np.uint64(x % 2**64),
-    "Rule": lambda rule: by_value(np.array(rule, np.float32)),
+    "Rule": _floats,
+    "Remedies": _floats,
+    "Side": _words,
     "Rows": by_value,
     "pointer": lambda x: x,
 }
@@ -119,9 +140,14 @@ def n_blocks(size: int, each: int) -> int:
     """How many blocks of `each` cover `size`."""
     return -(-size // each)
 
-# %% ../../../nbs/internals/cuda/10_kernels.ipynb #400f4054
+# %% ../../../nbs/internals/cuda/10_kernels.ipynb #88865a80
 MOST_VALUES = 2_000_000_000
 Grid = tuple[int, ...]
+
+
+@functools.lru_cache(64)
+def _uploaded(cupy: Any, card: int, make: Callable[..., Array], arguments: Any) -> DeviceArray:
+    return cupy.asarray(make(*arguments), blocking=True)
 
 
 class Device(Backend):
@@ -131,8 +157,9 @@ class Device(Backend):
         import cupy
 
         super().__init__(cupy, np.float32)
-        self.dials: DeviceArray = None  # set during a training step
-        self.used_cublas = False
+        self.dials: DeviceArray = None  # set during a recorded step
+        self.learning = False  # whether that is a step of training, whose products may be rounded
+        self.lanes: list[Any] = []  # while recording, the streams that are free for branches
         self._constants: dict[Any, DeviceArray] = {}
 
     def empty(self, shape: tuple[int, ...]) -> DeviceArray:
@@ -144,9 +171,10 @@ class Device(Backend):
         return super().empty(shape)
 
     def constant(self, make: Callable[..., Array], *arguments: Any) -> DeviceArray:
-        """`make(*arguments)`, uploaded the first time."""
+        """`make(*arguments)` on the card. It lives as long as this backend, and its graphs, do."""
         if (make, arguments) not in self._constants:
-            self._constants[make, arguments] = self.xp.asarray(make(*arguments))
+            card = self.xp.cuda.runtime.getDevice()
+            self._constants[make, arguments] = _uploaded(self.xp, card, make, arguments)
         return self._constants[make, arguments]
 
     def launch(self, kernels: Kernels, name: str, grid: Grid, block: Grid, *arguments: Any) -> None:
@@ -156,6 +184,10 @@ class Device(Backend):
     def each(self, kernels: Kernels, name: str, size: int, *arguments: Any) -> None:
         """Launch at least `size` threads. The kernel's first argument is `size`."""
         self.launch(kernels, name, (n_blocks(size, THREADS),), (THREADS,), size, *arguments)
+
+    def in_fours(self, kernels: Kernels, name: str, size: int, *arguments: Any) -> None:
+        """Launch a thread for every four of `size` values."""
+        self.launch(kernels, name, (n_blocks(size, 4 * THREADS),), (THREADS,), size, *arguments)
 
     def summing(self, kernels: Kernels, name: str, grid: Grid, *arguments: Any) -> None:
         """Launch blocks that can add across their rows and columns."""

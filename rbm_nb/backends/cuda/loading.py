@@ -17,11 +17,13 @@ from .kernels import Device, Kernels
 from ..interface import Array, DeviceArray, Rows
 from ..plain import Backend
 
-# %% ../../../nbs/internals/cuda/70_loading.ipynb #424fd669
-ROWS = 512  # in a launch, whose arguments may take 4 kB in all
+# %% ../../../nbs/internals/cuda/70_loading.ipynb #08ad8ad8
+ROWS = 256  # in a launch
 GATHER = r"""
-KERNEL gather(int size, int width, const float* X, Rows rows, float* out) {
-  if (int i = thread(); i < size) out[i] = X[u64(rows.at[i / width]) * width + i % width];
+KERNEL gather(int size, int width, const float* X, Rows few, const unsigned* many, float* out) {
+  auto row = [&](int r) -> u64 { return many ? many[r] : few.at[r]; };
+  in_fours(size, [&](int i) { return X[row(i / width) * width + i % width]; },
+           [=](int i, float value) { out[i] = value; });
 }
 """
 KERNELS = Kernels(f"struct Rows {{ unsigned at[{ROWS}]; }};" + GATHER)
@@ -37,13 +39,12 @@ class Loader:
     def __call__(self, rows: Rows, out: DeviceArray) -> None:
         if isinstance(rows, slice) or self.resident is None:
             return self.fetch(rows, out)
-        numbers = np.zeros(ROWS, np.uint32)
-        for first in range(0, len(rows), ROWS):
-            n = min(ROWS, len(rows) - first)
-            numbers[:n], rest = rows[first : first + n], out[first:] if first else out
-            self.device.each(
-                KERNELS, "gather", n * self.width, self.width, self.resident, numbers, rest
-            )
+        few, many = np.zeros(ROWS, np.uint32), None
+        if len(rows) <= ROWS:
+            few[: len(rows)] = rows
+        else:
+            many = self.device.xp.asarray(rows.astype(np.uint32))
+        self.device.in_fours(KERNELS, "gather", out.size, self.width, self.resident, few, many, out)
 
     def fetch(self, rows: Rows, out: DeviceArray) -> None:
         """Convert some rows where they lie, and put them in `out`."""

@@ -12,53 +12,65 @@ from .kernels import Device, Kernels
 from ..interface import DeviceArray
 from ..plain import OPERATIONS, Stream
 
-# %% ../../../nbs/internals/cuda/30_units.ipynb #7667f3e4
+# %% ../../../nbs/internals/cuda/30_units.ipynb #26980741
 ACTIVATE = r"""
 KERNEL fill_uniform(int size, float* out, u64 seed, u64 position, const Dials* dials) {
   if (int i = thread(); i < size) out[i] = uniform(key_of(seed, position, dials), i);
 }
 
+KERNEL add_bias(int size, const float* x, const float* bias, int width, float* out) {
+  in_fours(size, [=](int i) { return x[i] + bias[i % width]; },
+           [=](int i, float input) { out[i] = input; });
+}
+
 KERNEL activate(int size, float* x, const float* bias, int width, int binary, float* draw,
                 u64 seed, u64 position, const Dials* dials) {
-  int i = thread();
-  if (i >= size) return;
-  float input = x[i] + bias[i % width], mean = x[i] = binary ? sigmoid(input) : input;
-  if (!draw) return;
-  u64 key = key_of(seed, position, dials);
-  if (binary) draw[i] = uniform(key, i) < mean;
-  else  // Box and Muller's normal draw, from two uniform ones
-    draw[i] = mean + sqrtf(-2 * logf(uniform(key, 2u * i))) * cospif(2 * uniform(key, 2u * i + 1));
+  u64 key = draw ? key_of(seed, position, dials) : 0;
+  in_fours(size, [=](int i) { return x[i] + bias[i % width]; }, [=](int i, float input) {
+    float mean = x[i] = binary ? sigmoid(input) : input;
+    if (!draw) return;
+    if (binary) draw[i] = uniform(key, i) < mean;
+    else {  // Box and Muller's normal draw, from two uniform ones
+      float radius = sqrtf(-2 * logf(uniform(key, 2u * i)));
+      draw[i] = mean + radius * cospif(2 * uniform(key, 2u * i + 1));
+    }
+  });
 }
 """
 
-# %% ../../../nbs/internals/cuda/30_units.ipynb #07d06580
+# %% ../../../nbs/internals/cuda/30_units.ipynb #37169ac1
 GATE = r"""
 KERNEL gate(int switches, int run, int groups, const float* v, const float* fields, float* z,
             float* gated, const float* scales, u64 seed, u64 position, const Dials* dials) {
   if (thread() >= switches) return;
   int first = thread() * run, size = switches * run;
-  float top = -3e38f, total = 0;
-  for (int r = 0; r < groups; r++) {
-    float vote = 0;
+  auto vote = [=](int r) {
+    float sum = 0;
+    #pragma unroll 1
     for (int i = first; i < first + run; i++) {
       float a = fields[r * size + i], u = scales ? v[i] / scales[r] : v[i];
-      vote += scales ? u * (a - u / 2) - logf(scales[r]) : u * a;
+      sum += scales ? u * (a - u / 2) - logf(scales[r]) : u * a;
     }
-    top = fmaxf(top, z[r * size + first] = vote);
-  }
-  for (int r = 0; r < groups; r++)
-    total += z[r * size + first] = expf(clamp(z[r * size + first] - top, -30, 0));
+    return sum;
+  };
+  float one = vote(0), two = groups > 1 ? vote(1) : one, top = fmaxf(one, two);
+  for (int r = 2; r < groups; r++) top = fmaxf(top, vote(r));
+  auto weight = [=](float vote) { return expf(clamp(vote - top, -30, 0)); };
+  one = weight(one), two = groups > 1 ? weight(two) : 0;
+  float total = one + two;
+  for (int r = 2; r < groups; r++) total += weight(vote(r));
   float left = position ? uniform(key_of(seed, position, dials), first) : 0;
   for (int r = 0; r < groups; r++) {
-    float p = z[r * size + first] / total, after = left - p;
+    float p = (r == 0 ? one : r == 1 ? two : weight(vote(r))) / total, after = left - p;
     if (position) p = left >= 0 && (after < 0 || r == groups - 1), left = after;
+    #pragma unroll 1
     for (int i = first; i < first + run; i++)
       z[r * size + i] = p, gated[r * size + i] = p * (scales ? v[i] / scales[r] : v[i]);
   }
 }
 """
 
-# %% ../../../nbs/internals/cuda/30_units.ipynb #b7bd38e2
+# %% ../../../nbs/internals/cuda/30_units.ipynb #4f57f38e
 KERNELS = Kernels(ACTIVATE + GATE)
 
 
@@ -73,10 +85,13 @@ class Draws(Device):
         if units.name not in ("bernoulli", "gaussian"):
             return OPERATIONS["activate"](units, x, bias, stream)
         draw, binary = stream and self.empty(x.shape), units.name == "bernoulli"
-        self.each(
-            KERNELS, "activate", x.size, x, bias, bias.size, binary, draw, *self.draws(stream)
-        )
+        arrays = x, bias, bias.size, binary, draw
+        self.in_fours(KERNELS, "activate", x.size, *arrays, *self.draws(stream))
         return x, draw
+
+    def add_bias(self, x: DeviceArray, bias: DeviceArray, out: DeviceArray) -> DeviceArray:
+        self.in_fours(KERNELS, "add_bias", x.size, x, bias, bias.size, out)
+        return out
 
     def gate(
         self,
