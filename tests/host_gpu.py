@@ -21,6 +21,7 @@ from types import SimpleNamespace
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+__version__ = "14.0.0"
 events = Counter()
 state = SimpleNamespace(recording=None, free_bytes=2**30, allocator=None)
 _protect = ctypes.CDLL(None).mprotect

@@ -1,5 +1,6 @@
 """Models give the same results on a GPU as on the CPU. Without `--gpu`, a stand-in plays it."""
 
+import subprocess
 import sys
 from collections import Counter
 
@@ -112,6 +113,11 @@ def test_likelihoods_and_tempered_samples(gpu, X, method):
     assert_same(results("cuda"), results("cpu"))
 
 
+def test_the_gpu_benchmark_needs_no_downloader():
+    code = "import sys; sys.modules['pooch'] = None; import rbm_nb.benchmarks.gpu"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
 def test_divergence_is_seen(gpu, X):
     with pytest.raises(DivergenceError):
         on("cuda", "gaussian", learning_rate=1e9).fit(X)
@@ -159,9 +165,17 @@ def test_auto_chooses_a_gpu_that_passes_its_trial(gpu, probing, X):
     assert RBM(3, n_iter=1).fit(X).device_ == "cuda"
 
 
-def test_auto_warns_of_a_gpu_that_fails_its_trial(host_gpu, probing, X, monkeypatch):
+@pytest.mark.parametrize(
+    "name, fault",
+    [
+        ("Graph.launch", lambda graph: None),
+        ("cublas.cublasGemmStridedBatchedEx", lambda *arguments: 13),
+        ("__version__", "13.6.0"),
+    ],
+)
+def test_auto_warns_of_a_gpu_that_fails_its_trial(host_gpu, probing, X, monkeypatch, name, fault):
     probing()
-    monkeypatch.setattr(host_gpu.Graph, "launch", lambda graph: None)
+    monkeypatch.setattr(f"host_gpu.{name}", fault)
     with pytest.warns(UserWarning, match="failed a trial run"):
         assert RBM(3, n_iter=1).fit(X).device_ == "cpu"
     with pytest.raises(RuntimeError, match="failed a trial run"):

@@ -1,6 +1,6 @@
 """Everything that needs a GPU: the device tests, the benchmark and compute-sanitizer.
 
-Run `python tools/gpu.py` in a clone. It installs nothing. Each stage writes its log or its record to
+Run `python tools/gpu.py` in a clone. It installs nothing. Each stage writes its log or record to
 the folder `--out` as it goes, so a run that is cut short keeps what it has done.
 """
 

@@ -16,8 +16,12 @@ import numpy as np
 
 from .plain import Backend
 
-# %% ../../nbs/internals/backends/40_devices.ipynb #adcda68a
+# %% ../../nbs/internals/backends/40_devices.ipynb #a0df57e1
 _INSTALL = 'Install CuPy for your driver: pip install ".[cuda12]" or ".[cuda13]", in a clone.'
+_NEEDS = (
+    "It needs CuPy 14 or newer, with NVIDIA's compiler and cuBLAS for a CUDA no newer than the one "
+    'that `nvidia-smi` shows. pip install --upgrade "cupy-cuda12x[ctk]", or cuda13x, brings them.'
+)
 
 
 class NoGPUError(RuntimeError):
@@ -45,9 +49,12 @@ def gpu_trouble() -> str | None:
     from rbm_nb.backends.cuda.backend import trial
 
     try:
-        np.testing.assert_allclose(trial(_backend("cuda")()), trial(_backend("cpu")()), atol=1e-3)
+        if int(cupy.__version__.partition(".")[0]) < 14:  # which would crash, not fail
+            raise RuntimeError(f"This is CuPy {cupy.__version__}.")
+        expected = trial(get_backend("plain"))
+        np.testing.assert_allclose(trial(_backend("cuda")()), expected, atol=1e-3)
     except Exception as error:  # CuPy's compiler, driver and loader each have errors of their own
-        trouble = f"this one failed a trial run. {_INSTALL} The failure was {error!r}"
+        trouble = f"this one failed a trial run. {_NEEDS} The failure was {error!r}"
         warnings.warn(f"rbm_nb will not use the GPU, since {trouble}", stacklevel=2)
         return trouble
     return None

@@ -5,11 +5,13 @@
 # %% auto #0
 __all__ = ['CUDABackend', 'trial']
 
-# %% ../../../nbs/internals/cuda/90_backend.ipynb #3e1f6bf9
+# %% ../../../nbs/internals/cuda/90_backend.ipynb #d3aee6d7
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from .cublas import gemm
 from .filter_update import FilterUpdate
 from .loading import Loader
 from .scores import Scores
@@ -27,7 +29,7 @@ class CUDABackend(Update, FilterUpdate, Draws, Scores):
     def loader(self, X: Any, mean: Array | None = None, scale: Array | None = None) -> Loader:
         return Loader(self, X, mean, scale)
 
-# %% ../../../nbs/internals/cuda/90_backend.ipynb #fd749adc
+# %% ../../../nbs/internals/cuda/90_backend.ipynb #23120eea
 def trial(backend: Any) -> Array:
     """The weights after four steps on fixed data."""
     rng, stream, v = np.random.default_rng(0), Stream(backend, 0), backend.empty((5, 130))
@@ -35,9 +37,12 @@ def trial(backend: Any) -> Array:
     p = Parameters((130, 7), 7, 130).map(lambda shape: backend.upload(rng.normal(0, 0.1, shape)))
     memory = Memory.blank(p)
 
+    product = partial(gemm, backend) if isinstance(backend, CUDABackend) else np.matmul
+
     def step(v: DeviceArray, rule: Rule) -> None:
-        h = np.tanh(backend.up(v, p.W) + p.b)
-        fantasy = backend.down(h, p.W) + stream.normal(v.shape)
+        x = backend.correlate(v.reshape(5, 10, 13, 1), p.W.reshape(10, 13, 1, 7)).reshape(5, 7)
+        h = np.tanh(backend.add_bias(x, p.b, x))
+        fantasy = backend.down(h, p.W) + product(h, p.W.T) + stream.normal(v.shape)
         backend.learn(p, memory, State(v, h), State(fantasy, h), rule)
 
     recorded = backend.recorded(step, stream)

@@ -13,9 +13,10 @@ from .kernels import HIGH, Kernels, n_blocks
 from .means import RULE, contrast
 from ..interface import Memory, Parameters, Rule, State
 
-# %% ../../../nbs/internals/cuda/50_filter_update.ipynb #0c3847e2
-FIELDS = """n_sparse learn_bias own_rates zero_mean gain_rate damping least_activity power_target
-    peak_target most_gain_step most_gain strong_gain most_turn most_growth most_reward""".split()
+# %% ../../../nbs/internals/cuda/50_filter_update.ipynb #6925ab61
+FIELDS = """n_sparse, learn_bias, own_rates, zero_mean, gain_rate, damping, least_activity,
+  power_target, peak_target, most_gain_step, most_gain, strong_gain, most_turn, most_growth,
+  most_reward"""
 
 AROUND = r"""
 KERNEL reward_peaks(int size, int K, float* h, const Summary* maps, Remedies how) {
@@ -42,7 +43,7 @@ KERNEL step_visible_bias(int C, int K, float* bias, float* velocity, const float
   for (int i = (threadIdx.y * C + c) * K + k; c < C && i < area * C * K; i += HIGH * C * K)
 """
 
-# %% ../../../nbs/internals/cuda/50_filter_update.ipynb #5faa22e1
+# %% ../../../nbs/internals/cuda/50_filter_update.ipynb #413b1431
 STEP = r"""
 KERNEL step_filter(int area, int C, int K, float* __restrict__ W, float* __restrict__ velocity,
                    float* __restrict__ G, const float* __restrict__ made, float n, float m,
@@ -53,7 +54,8 @@ KERNEL step_filter(int area, int C, int K, float* __restrict__ W, float* __restr
   Summary map = maps[k];
   bool sparse = k < how.n_sparse, gained = how.gain_rate && sparse;
   float rate = turned(rule, dials).rate, gain = gains[k], dh = map.mean - map.made, total = 0;
-  float pace = gain / (how.own_rates && sparse ? fmaxf(map.mean, map.made) + how.least_activity : 1);
+  float activity = fmaxf(map.mean, map.made) + how.least_activity;
+  float pace = how.own_rates && sparse ? gain / activity : gain;
   CHANNELS {
     float sum = 0, centre = c < C ? mu[c] * dh + dv[c] * pixels * lam[k] : 0;
     WINDOW sum += G[i] = G[i] / n - made[i] / m - centre;
@@ -91,19 +93,20 @@ KERNEL step_filter(int area, int C, int K, float* __restrict__ W, float* __restr
   }
   shift = block_sum(shift);
   if (threadIdx.x || threadIdx.y) return;
-  float step = smooth(b_velocity[k], dh + rule.sparsity_cost * (rule.sparsity_target - map.mean), rule);
+  float sparsity = rule.sparsity_cost * (rule.sparsity_target - map.mean);
+  float step = smooth(b_velocity[k], dh + sparsity, rule);
   b[k] = !sparse ? -shift : how.learn_bias ? b[k] + rate * (step - shift) : b[k];
   gains[k] = gain * change;
 }
 """
-KERNELS = Kernels(f"struct Remedies {{ float {', '.join(FIELDS)}; }};" + RULE + AROUND + STEP)
+KERNELS = Kernels(f"struct Remedies {{ float {FIELDS}; }};" + RULE + AROUND + STEP)
 
-# %% ../../../nbs/internals/cuda/50_filter_update.ipynb #15df1986
+# %% ../../../nbs/internals/cuda/50_filter_update.ipynb #a5d62147
 class FilterUpdate(Convolutions):
     def learn_filters(
         self, p: Parameters, memory: Memory, data: State, model: State, rule: Rule, how: Any
     ) -> None:
-        (fh, fw, C, K), remedies = p.W.shape, [getattr(how, name) for name in FIELDS]
+        (fh, fw, C, K), remedies = p.W.shape, [getattr(how, x.strip()) for x in FIELDS.split(",")]
         dv, dh, shifts = self.empty((C,)), self.empty((K,)), self.empty((C, K))
         maps = contrast(self, memory, data, model, dv, dh, rule)
         if how.reward_peaks:

@@ -80,11 +80,11 @@ __device__ float softplus(float x) { return fmaxf(x, 0) + log1pf(expf(-fabsf(x))
 """
 WIDE, HIGH, THREADS = 32, 16, 256
 
-# %% ../../../nbs/internals/cuda/10_kernels.ipynb #108ef441
+# %% ../../../nbs/internals/cuda/10_kernels.ipynb #fc6935a2
 _RULE = f"struct Rule {{ float {', '.join(Rule._fields)}; }};\n"
 
 
-def by_value(values: Array) -> Array:
+def by_value(values: Array) -> Any:
     """`values` as one record, which CuPy passes to a kernel as it would a struct."""
     return values.view(_record(values.nbytes))
 
@@ -94,11 +94,11 @@ def _record(size: int) -> Any:
     return np.dtype([("bytes", np.uint8, (size,))])
 
 
-def _floats(numbers: Any) -> Array:
+def _floats(numbers: Any) -> Any:
     return by_value(np.array(numbers, np.float32))
 
 
-def _words(fields: Any) -> Array:
+def _words(fields: Any) -> Any:
     """A struct of addresses and 64-bit counts."""
     return by_value(np.array([x.data.ptr if is_cupy(x) else x or 0 for x in fields], np.uint64))
 

@@ -5,11 +5,10 @@
 # %% auto #0
 __all__ = ['SLAB', 'TILE', 'Tile', 'TILES', 'PROCESSORS', 'KERNELS', 'Axes', 'plans', 'tables', 'window_axes', 'tiled']
 
-# %% ../../../nbs/internals/cuda/20_tiles.ipynb #fca6fa2b
+# %% ../../../nbs/internals/cuda/20_tiles.ipynb #b825e3ff
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
