@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Finder', 'report_boxes']
 
-# %% ../nbs/internals/tools/15_box_report.ipynb #cc5b4dc5
+# %% ../nbs/internals/tools/15_box_report.ipynb #506c2157
 import io
 import json
 import sys
@@ -16,9 +16,9 @@ from typing import Any
 
 from .boxes import with_boxes
 from .core.files import write_atomically
-from .data.images import list_pictures
+from .data.folders import DRAWING, sorted_out
 
-# %% ../nbs/internals/tools/15_box_report.ipynb #6c7136b4
+# %% ../nbs/internals/tools/15_box_report.ipynb #2f4ef50e
 Finder = Callable[[Path], dict[str, Any]]
 
 
@@ -42,7 +42,11 @@ def report_boxes(find: Finder, names: Sequence[str], folder: Path | None) -> int
 def _entries(find: Finder, names: Sequence[str], folder: Path | None) -> Iterator[dict[str, Any]]:
     for name in names:
         try:
-            files = list_pictures(name) if Path(name).is_dir() else [name]
+            files, left_out = sorted_out(Path(name)) if Path(name).is_dir() else ([name], [])
+            for other in left_out:
+                print(f"rbm-nb: left out {other}, which is not a photograph", file=sys.stderr)
+            if not files:
+                raise ValueError(f"{name} holds no image files, such as .jpg or .png.")
         except (OSError, ValueError) as error:
             files = []
             yield {"image": name, "error": str(error)}
@@ -59,7 +63,7 @@ def _entries(find: Finder, names: Sequence[str], folder: Path | None) -> Iterato
 
 def _draw(file: Path, boxes: Any, folder: Path) -> Path:
     """Write the picture under a name that no file has yet."""
-    names = (f"{file.stem}{f'-{n}' * (n > 1)}.boxes.jpg" for n in count(1))
+    names = (f"{file.stem}{f'-{n}' * (n > 1)}{DRAWING}" for n in count(1))
     path = next(folder / name for name in names if not (folder / name).exists())
     with_boxes(file, boxes).save(jpeg := io.BytesIO(), "JPEG", quality=90)
     write_atomically(path, jpeg.getvalue())

@@ -75,7 +75,7 @@ def suppress(boxes: Array, scores: Array, most: float = 0.65) -> Array:
         left = left[_shared(boxes[best], boxes[left]) <= most * np.minimum(size[best], size[left])]
     return np.array(kept, np.intp)
 
-# %% ../nbs/internals/tools/10_boxes.ipynb #821df1ca
+# %% ../nbs/internals/tools/10_boxes.ipynb #16cf3ad2
 def with_boxes(picture: Picture, boxes: Array, colour: str = "red") -> Image.Image:
     """Draw boxes on a picture.
 
@@ -96,5 +96,6 @@ def with_boxes(picture: Picture, boxes: Array, colour: str = "red") -> Image.Ima
     image = read_colour(picture)
     draw, width = ImageDraw.Draw(image), max(2, min(image.size) // 150)
     for x0, y0, x1, y1 in np.reshape(boxes, (-1, 4)).tolist():
-        draw.rectangle((x0, y0, x1 - 1, y1 - 1), outline=colour, width=width)
+        if x1 > x0 and y1 > y0:
+            draw.rectangle((x0, y0, x1 - 1, y1 - 1), outline=colour, width=width)
     return image

@@ -11,6 +11,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import train_test_split
 
 from rbm_nb import (
+    PMRBM,
     RBM,
     RBMFS,
     DeepPMRBM,
@@ -49,16 +50,49 @@ def make(request):
         list,
         lambda y: np.array(y, object),
         pd.Series,
-        lambda y: pd.Series(list(map(str, y)), dtype="category"),
+        lambda y: pd.Series(y, dtype="category"),
+        lambda y: pd.Series(y, dtype="string"),
+        lambda y: [np.nan if x is None else x for x in y],
+        lambda y: np.ma.masked_equal(list(map(str, y)), "None"),
+        lambda y: [-1 if x is None else x for x in y],
     ],
 )
 def test_string_labels_with_gaps_give_the_model_that_numbers_do(make, X, form):
     y = np.where(np.arange(60) % 4, Y, -1)
-    numbered, named = make().fit(X, y), make().fit(X, form([*map([*NAMES, -1].__getitem__, y)]))
+    numbered = make().fit(X, np.where(y < 0, np.nan, y))
+    named = make(unlabelled=-1).fit(X, form([*map([*NAMES, None].__getitem__, y)]))
     assert named.classes_.tolist() == NAMES.tolist()
     assert_array_equal(named.predict_proba(X), numbered.predict_proba(X))
-    assert_array_equal(named.predict(X), NAMES[numbered.predict(X)])
+    assert_array_equal(named.predict(X), NAMES[numbered.predict(X).astype(int)])
     assert_allclose(named.predict_proba(sparse.csr_array(X)).sum(axis=1), 1, rtol=1e-5)
+
+
+def test_minus_one_is_a_class_where_that_is_certain(make, X):
+    for model, y in [(make(unlabelled=None), Y - 1), (make(), np.where(Y, 1, -1))]:
+        plain = make().fit(X, y + 1)
+        assert_array_equal(model.fit(X, y).predict(X), plain.predict(X) - 1)
+        assert model.score(X, y) == plain.score(X, y + 1)
+    assert make().partial_fit(X, Y - 1, classes=[-1, 0, 1]).classes_.tolist() == [-1, 0, 1]
+
+
+def test_rows_with_no_label_are_not_scored(make, X):
+    known, weights = np.arange(60) % 4 > 0, np.arange(60)
+    model = make(unlabelled=-1).fit(X, Y)
+    expected = np.average((model.predict(X) == Y)[known], weights=weights[known])
+    for mark in (-1, np.nan):
+        assert model.score(X, np.where(known, Y, mark), weights) == pytest.approx(expected)
+    with pytest.raises(ValueError, match="Set unlabelled=-1"):
+        model.set_params(unlabelled="auto").score(X, np.where(known, Y, -1))
+
+
+@pytest.mark.parametrize("kind", [PMRBM, RBMFS])
+def test_rows_with_no_label_do_not_rank_units(kind, X):
+    known, start = np.arange(60) % 4 > 0, FrozenEstimator(RBM(9, n_iter=2).fit(X))
+    model = kind(3, pretrain=start, **{"n_iter": 0, "head_start": 0} if kind is PMRBM else {})
+    expected = model.fit(X[known], Y[known]).transform(X)
+    assert_array_equal(model.fit(X, np.where(known, Y, np.nan)).transform(X), expected)
+    with pytest.raises(ValueError, match="Set unlabelled=-1"):
+        model.fit(X, np.where(known, Y, -1))
 
 
 def test_labels_never_reach_inference(make, X):
@@ -75,11 +109,10 @@ def test_labels_never_reach_inference(make, X):
         (None, "requires y"),
         (Y[:5], "60 rows but y has 5"),
         (np.linspace(0, 1, 60), "continuous"),
-        (np.where(Y, 1.0, np.nan), "NaN"),
-        (["a", None] * 30, "Mark each row that has no label with -1"),
+        (["a", None] * 30, "1 class"),
         (np.array(["a", 3] * 30, object), "mixes"),
-        (np.where(Y, 1, -1), '1 class.*-1 means "no label"'),
-        (np.full(60, -1), "0 class"),
+        (Y - 1, "Set unlabelled=-1 .* unlabelled=None"),
+        (np.full(60, np.nan), "0 class"),
     ],
 )
 def test_bad_labels_leave_the_model_as_it_was(make, X, y, words):
@@ -92,7 +125,7 @@ def test_bad_labels_leave_the_model_as_it_was(make, X, y, words):
 
 def test_partial_fit_keeps_to_its_classes(make, X):
     model = make().partial_fit(X[Y > 0], Y[Y > 0], classes=[0, 1, 2])
-    model.partial_fit(X[:1], [0]).partial_fit(X, np.full(60, -1))
+    model.partial_fit(X[:1], [0]).partial_fit(X, np.full(60, np.nan))
     assert model.predict_proba(X).shape == (60, 3)
     with pytest.raises(ValueError, match=r"labels \[7\]"):
         model.partial_fit(X[:2], [0, 7])
@@ -109,7 +142,7 @@ def test_a_saved_checkpoint_resumes_exactly(make, X, tmp_path):
 
 
 def test_the_plain_backend_trains_on_partly_labelled_rows(make, X):
-    y = np.where(np.arange(60) % 4, Y, -1)
+    y = np.where(np.arange(60) % 4, Y, np.nan)
     fast, plain = (make(n_iter=1, device=x).fit(X, y).predict_proba(X) for x in ("cpu", "plain"))
     assert_allclose(plain, fast, atol=1e-3)
 

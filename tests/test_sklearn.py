@@ -64,10 +64,8 @@ def test_gaussian_models_pass_every_check(model):
     ],
     ids=lambda model: type(model).__name__,
 )
-def test_classifiers_pass_every_check_but_that_of_minus_one_as_a_class(model):
-    expected = {"check_classifiers_classes": "-1 marks a row with no label"}
-    for result in check_estimator(model, expected_failed_checks=expected, on_skip=None):
-        assert result["status"] != "xfail" or '-1 means "no label"' in str(result["exception"])
+def test_classifiers_pass_every_check(model):
+    check_estimator(model, on_skip=None)
 
 
 @pytest.mark.parametrize("model", BINARY, ids=str)

@@ -5,14 +5,15 @@
 # %% auto #0
 __all__ = ['K', 'T', 'in_parallel']
 
-# %% ../../nbs/internals/core/95_parallel.ipynb #a79e41af
+# %% ../../nbs/internals/core/95_parallel.ipynb #e78725b6
 from collections.abc import Callable, Mapping
 from typing import TypeVar
 
 from joblib import Parallel, delayed
+from joblib.parallel import get_active_backend
 from tqdm import tqdm
 
-# %% ../../nbs/internals/core/95_parallel.ipynb #090a32b0
+# %% ../../nbs/internals/core/95_parallel.ipynb #de075210
 K = TypeVar("K")
 T = TypeVar("T")
 
@@ -21,5 +22,6 @@ def in_parallel(
     jobs: Mapping[K, Callable[[], T]], progress: str = "", n_jobs: int | None = None
 ) -> dict[K, T]:
     """What each job returns, in order. With a name in `progress`, a bar counts them."""
-    results = Parallel(n_jobs, return_as="generator")(delayed(job)() for job in jobs.values())
+    how = "generator" if get_active_backend()[0].supports_return_generator else "list"
+    results = Parallel(n_jobs, return_as=how)(delayed(job)() for job in jobs.values())
     return dict(zip(jobs, tqdm(results, progress, len(jobs), disable=not progress), strict=True))

@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['FORMAT', 'T', 'savable', 'save', 'load', 'load_shipped']
 
-# %% ../../nbs/internals/core/80_saving.ipynb #9b0a993e
+# %% ../../nbs/internals/core/80_saving.ipynb #3eb89f11
+import hashlib
 import json
 import warnings
 from importlib.resources import as_file, files
@@ -19,10 +20,13 @@ from sklearn.frozen import FrozenEstimator
 
 from ..backends import devices
 from ..backends.interface import Array
+from .classifier import Classifier
 from .files import write_atomically
+from .integrity import check_whole
+from .labels import ReadsLabels
 
-# %% ../../nbs/internals/core/80_saving.ipynb #2dd0120d
-FORMAT = 1
+# %% ../../nbs/internals/core/80_saving.ipynb #03f8ecbf
+FORMAT = 2
 _CLASSES: dict[str, type] = {"FrozenEstimator": FrozenEstimator}
 T = TypeVar("T")
 
@@ -33,7 +37,7 @@ def savable(cls: type[T]) -> type[T]:
     return cls
 
 
-def _encode(x: Any, tensors: dict[str, Array]) -> Any:
+def _encode(x: Any, tensors: dict[str, Array], *path: object) -> Any:
     if isinstance(x, np.generic):
         return x.item()
     if x is None or isinstance(x, bool | int | float | str):
@@ -42,24 +46,37 @@ def _encode(x: Any, tensors: dict[str, Array]) -> Any:
         if x.dtype.kind in "OU":
             return ["strings", x.tolist()]
         order = np.argsort(np.negative(x.strides), kind="stable")  # keep the layout in memory
-        tensors[name := str(len(tensors))] = np.ascontiguousarray(x.transpose(order))
-        return ["array", [name, np.argsort(order).tolist()]]
+        tensors[name := ".".join(map(str, path))] = np.asarray(x, order="C")
+        return ["tensor", [name, order.tolist()]]
     if isinstance(x, list | tuple):
-        return ["list" if isinstance(x, list) else "tuple", [_encode(item, tensors) for item in x]]
+        items = [_encode(item, tensors, *path, i) for i, item in enumerate(x)]
+        return ["list" if isinstance(x, list) else "tuple", items]
     if isinstance(x, dict):
-        return ["dict", {key: _encode(value, tensors) for key, value in x.items()}]
+        return ["dict", {key: _encode(value, tensors, *path, key) for key, value in x.items()}]
     if isinstance(x, np.random.RandomState):
-        return ["RandomState", _encode(x.get_state(), tensors)]
+        return ["RandomState", _encode(x.get_state(), tensors, *path)]
     if type(x) in _CLASSES.values():
-        return [type(x).__name__, _encode(vars(x), tensors)]
+        return [type(x).__name__, _encode(vars(x), tensors, *path)]
     raise TypeError(f"Cannot save a {type(x).__name__}: only rbm_nb's models and plain data.")
 
-# %% ../../nbs/internals/core/80_saving.ipynb #d72cf4c6
+
+def _checksum(tree: str, tensors: dict[str, Array]) -> str:
+    digest = hashlib.sha256(tree.encode())
+    for name, x in sorted(tensors.items()):
+        digest.update(f"{name} {x.dtype.name} {x.shape}".encode())
+        digest.update(x.reshape(-1).data)
+    return digest.hexdigest()
+
+# %% ../../nbs/internals/core/80_saving.ipynb #d2694f41
 def _decode(tree: Any, tensors: dict[str, Array]) -> Any:
     match tree:
         case ["strings", items]:
             return np.array(items, dtype=object)
-        case ["array", [name, axes]]:
+        case ["tensor", [name, order]]:
+            return np.asarray(tensors[name].transpose(order), order="C").transpose(
+                np.argsort(order)
+            )
+        case ["array", [name, axes]]:  # format 1
             return tensors[name].transpose(axes)
         case ["list", items]:
             return [_decode(item, tensors) for item in items]
@@ -75,7 +92,10 @@ def _decode(tree: Any, tensors: dict[str, Array]) -> Any:
             return FrozenEstimator(_decode(attributes, tensors)["estimator"])
         case [name, attributes] if name in _CLASSES:
             model = _CLASSES[name]()
+            if isinstance(model, ReadsLabels):  # what -1 meant before there was a setting for it
+                model.unlabelled = -1 if isinstance(model, Classifier) else None
             model.__dict__.update(_decode(attributes, tensors))
+            check_whole(model)
             if getattr(model, "device", None) == "cuda" and devices.gpu_trouble():
                 warnings.warn(
                     f"There is no GPU here, so the {name} has device='auto'.", stacklevel=1
@@ -86,7 +106,7 @@ def _decode(tree: Any, tensors: dict[str, Array]) -> Any:
             raise ValueError(f"it holds a {name}, which a newer rbm-nb may know")
     return tree
 
-# %% ../../nbs/internals/core/80_saving.ipynb #c0e28663
+# %% ../../nbs/internals/core/80_saving.ipynb #4fbadbe8
 def save(model: Any, path: str | Path) -> None:
     """Write a model to one safetensors file, with all that it needs to go on training.
 
@@ -103,7 +123,8 @@ def save(model: Any, path: str | Path) -> None:
             "For a Pipeline, save the step, or use pickle."
         )
     tensors: dict[str, Array] = {}
-    metadata = {"format": str(FORMAT), "model": json.dumps(_encode(model, tensors))}
+    tree = json.dumps(_encode(model, tensors))
+    metadata = {"format": str(FORMAT), "model": tree, "checksum": _checksum(tree, tensors)}
     write_atomically(path, safetensors.numpy.save(tensors, metadata))
 
 
@@ -131,13 +152,21 @@ def load(path: str | Path) -> Any:
             if int(metadata["format"]) > FORMAT:
                 raise ValueError(f"it has format {metadata['format']}, so upgrade rbm-nb")
             names = file.keys()
-            return _decode(json.loads(metadata["model"]), {n: file.get_tensor(n) for n in names})
+            tensors, tree = {name: file.get_tensor(name) for name in names}, metadata["model"]
+        summed = metadata["format"] != "1" or "checksum" in metadata
+        if summed and metadata.get("checksum") != _checksum(tree, tensors):
+            raise ValueError("it is damaged or was edited, and no longer matches its checksum")
+        if type(model := _decode(json.loads(tree), tensors)) not in _CLASSES.values():
+            raise ValueError("it holds no model")
+        return model
     except SafetensorError as error:
         raise ValueError(
             f"Cannot load {path}: it is cut short, or is not a saved model."
         ) from error
-    except (KeyError, ValueError) as error:
-        raise ValueError(f"Cannot load {path}: {error}.") from error
+    except ValueError as error:
+        raise ValueError(f"Cannot load {path}: {str(error).rstrip('.')}.") from error
+    except (LookupError, TypeError, AttributeError, OverflowError, RecursionError) as error:
+        raise ValueError(f"Cannot load {path}: it is damaged ({error!r}).") from error
 
 
 def load_shipped(name: str) -> Any:

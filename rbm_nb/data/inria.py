@@ -16,7 +16,7 @@ from ..backends.interface import Array
 from .images import Picture, as_bytes, list_pictures, read_grey
 from .mnist import data_folder
 
-# %% ../../nbs/internals/data/50_inria.ipynb #80c166aa
+# %% ../../nbs/internals/data/50_inria.ipynb #78d1f188
 class Inria(NamedTuple):
     """The INRIA person set. Photographs are files, to be read one at a time.
 
@@ -57,11 +57,14 @@ def read_annotation(path: Path) -> Array:
     ndarray of shape (n, 4)
         Each is (x0, y0, x1, y1), with the end left out.
     """
-    pair = r"\(\s*(-?\d+)\s*,\s*(-?\d+)\s*\)"
-    found = re.findall(rf"Bounding box.*:\s*{pair}\s*-\s*{pair}", path.read_text("latin-1"))
+    pair, text = r"\(\s*(-?\d{1,9})\s*,\s*(-?\d{1,9})\s*\)", path.read_text("latin-1")
+    found = re.findall(rf"Bounding box.*:\s*{pair}\s*-\s*{pair}", text)
     if not found:
         raise ValueError(f"{path} holds no PASCAL 1.00 bounding box.")
-    return np.asarray(np.array(found, np.int64) + [0, 0, 1, 1])
+    boxes = np.array(found, np.int64) + [0, 0, 1, 1]
+    if len(boxes) != text.count("Bounding box for") or (boxes[:, 2:] <= boxes[:, :2]).any():
+        raise ValueError(f"{path} has a bounding box that is damaged.")
+    return np.asarray(boxes)
 
 
 def read_windows(files: list[Picture]) -> Array:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['THRESHOLD', 'PAPER', 'checked_windows', 'check_search', 'PedestrianDetector']
 
-# %% ../../nbs/5_detection/50_detector.ipynb #e01d9603
+# %% ../../nbs/5_detection/50_detector.ipynb #d40bbb23
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
 from typing import Annotated, Any, Self, cast
@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..backends.devices import get_backend, host_backend
 from ..backends.interface import Array
-from ..core.classifier import label_column
+from ..core.labels import label_column, read_labels
 from ..core.maps import image_tags
 from ..core.saving import load_shipped, savable
 from rbm_nb.core.settings import (
@@ -29,7 +29,7 @@ from rbm_nb.core.settings import (
     several,
     whole,
 )
-from ..data.images import MAX_PIXELS, Picture, as_bytes, list_pictures, read_grey
+from ..data.images import MAX_PIXELS, Picture, as_bytes, list_pictures, read_grey, stretched
 from .extractor import WINDOW
 from .mining import WindowSVM, train_detector
 from .scanning import find_people
@@ -88,7 +88,7 @@ def _classes(labels: Array) -> Array:
         )
     return np.array([-1 if -1 in found else 0, 1], labels.dtype)
 
-# %% ../../nbs/5_detection/50_detector.ipynb #d9c7fe97
+# %% ../../nbs/5_detection/50_detector.ipynb #15237c7b
 @savable
 @configured
 class PedestrianDetector(ClassifierMixin, Estimator):
@@ -172,7 +172,8 @@ class PedestrianDetector(ClassifierMixin, Estimator):
         get_backend(self.device)
         windows, pictures = as_bytes(checked_windows(X)), list_pictures(backgrounds)
         labels = np.ones(len(windows), int) if y is None else label_column(y, len(windows))
-        classes = _classes(labels)
+        given, labels = read_labels(labels, unlabelled=None)
+        classes, windows = _classes(labels), windows if given.all() else windows[given]
         svm, mined = train_detector(self, windows[labels == 1], windows[labels != 1], pictures)
         fitted = {"extractor_": svm.extractor, "templates_": svm.templates, "n_mined_": mined}
         self.__dict__.update(fitted, intercept_=svm.intercept, classes_=classes)
@@ -236,7 +237,8 @@ class PedestrianDetector(ClassifierMixin, Estimator):
         Parameters
         ----------
         image : str, Path, PIL image or ndarray
-            As `read_grey` takes it. An image smaller than 128 x 64 has no people.
+            As `read_grey` takes it. Its grey levels are stretched first, so exposure does not
+            matter. An image smaller than 128 x 64 has no people.
         threshold : float, default=0.4
             The least score. Lower it to miss fewer people. False boxes grow with the image's area.
         min_height : float, default=96
@@ -255,13 +257,21 @@ class PedestrianDetector(ClassifierMixin, Estimator):
             Only with `return_scores`.
         """
         check_search(threshold, min_height, scale_step)
-        grey, first, svm = read_grey(image), min_height / 96, self.scorer()
+        grey, first, svm = stretched(read_grey(image)), min_height / 96, self.scorer()
         if first < 1 and grey.size / first**2 > MAX_PIXELS:
             raise ValueError(
                 f"min_height={min_height} would enlarge this image past {MAX_PIXELS:,} pixels."
             )
         boxes, scores = find_people(svm, grey, threshold, scale_step, first, svm.backend)
         return (boxes, scores) if return_scores else boxes
+
+    def _check_whole(self) -> None:
+        if hasattr(self, "extractor_"):
+            maps = self.extractor_.maps(np.zeros((1, *WINDOW), np.uint8), host_backend("plain"))
+            filters = [getattr(self.extractor_, name, None) for name in ("edges_", "parts_")]
+            found = [x.shape for x in self.templates_] + [x[1].shape for x in filters if x]
+            if found != [x.shape[1:] for x in maps] + [x[0].shape[-1:] for x in filters if x]:
+                raise ValueError("its templates and filters do not fit together")
 
     def __sklearn_tags__(self) -> Any:
         return image_tags(super().__sklearn_tags__())

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Record', 'versions', 'hardware', 'write_record', 'read_record', 'table', 'Run', 'training_notes']
 
-# %% ../../nbs/internals/tools/30_runs.ipynb #f00b0b78
+# %% ../../nbs/internals/tools/30_runs.ipynb #a9e97a97
 import io
 import json
 import platform
@@ -23,7 +23,7 @@ import numba
 from matplotlib.figure import Figure
 from threadpoolctl import threadpool_info
 
-from ..core.checkpoints import Checkpoints, learning_settings
+from ..core.checkpoints import Checkpoints, learning_settings, reading
 from ..core.estimator import Model
 from ..core.files import write_atomically
 from ..core.parallel import in_parallel
@@ -65,7 +65,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     cells.insert(1, ["-" * width for width in widths])
     return "\n".join("| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in cells)
 
-# %% ../../nbs/internals/tools/30_runs.ipynb #3b79a9f9
+# %% ../../nbs/internals/tools/30_runs.ipynb #a51aec45
 class Run(Checkpoints):
     """One experiment, which writes `name.json` and keeps its work in `name/` under `folder`."""
 
@@ -82,7 +82,8 @@ class Run(Checkpoints):
             write_record(
                 path, measure(*arguments) | {"seconds": round(time.perf_counter() - began)}
             )
-        return read_record(path)
+        with reading(path):
+            return read_record(path)
 
     def cells(self, jobs: Mapping[str, tuple[Any, ...]], progress: str = "") -> dict[str, Record]:
         """`cell(*job)` for each job, shared out by joblib. `progress` names a bar."""

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MOST_IMAGES', 'switches_and_edges', 'in_pixels', 'ObjectLocalizer']
 
-# %% ../../nbs/5_detection/80_localizer.ipynb #daea89cd
+# %% ../../nbs/5_detection/80_localizer.ipynb #a65a4d3a
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY
@@ -23,17 +23,17 @@ from ..core.checkpoints import Checkpoints
 from ..core.checks import some_rows
 from ..core.saving import load_shipped, savable
 from ..core.settings import Count, Estimator, Requirement, configured, new_seed, several, whole
-from ..data.images import Picture, labelled_pictures, list_pictures, read_grey
+from ..data.images import Picture, labelled_pictures, list_pictures, read_grey, stretched
 from .box_rule import box_around
 from .object_parts import edge_maps, switch_map, whitened
 from .training import Stage, train_localizer
 
-# %% ../../nbs/5_detection/80_localizer.ipynb #35afb4fc
+# %% ../../nbs/5_detection/80_localizer.ipynb #9d70ad98
 def switches_and_edges(localizer: Any, grey: Array) -> tuple[Array, Array]:
     """A fitted localiser's switch map for one image, and the strength of the edges under it."""
     check_is_fitted(localizer)
     localizer.edges_.device = localizer.parts_.device = localizer.device
-    maps = edge_maps(localizer.edges_, whitened(grey, localizer.device))
+    maps = edge_maps(localizer.edges_, whitened(stretched(grey), localizer.device))
     return switch_map(localizer.parts_, maps), maps.sum(axis=2)
 
 # %% ../../nbs/5_detection/80_localizer.ipynb #0f416958
@@ -57,7 +57,7 @@ def _even_sample(labels: Array) -> Array:
     rows = (np.flatnonzero(labels == k) for k in range(labels.max() + 1))
     return np.concatenate([some_rows(own, each) for own in rows])
 
-# %% ../../nbs/5_detection/80_localizer.ipynb #71e0253a
+# %% ../../nbs/5_detection/80_localizer.ipynb #a2e0397c
 @savable
 @configured
 class ObjectLocalizer(Estimator):
@@ -143,7 +143,7 @@ class ObjectLocalizer(Estimator):
         return self
 
     def predict(self, images: Any) -> Array:
-        """A box for each image. It always gives one, even for a blank image.
+        """A box for each image. A blank image gets the empty box (0, 0, 0, 0).
 
         Parameters
         ----------
@@ -158,7 +158,8 @@ class ObjectLocalizer(Estimator):
         boxes = []
         for picture in tqdm(list_pictures(images), "localising", disable=not self.verbose):
             switches, edges = switches_and_edges(self, grey := read_grey(picture))
-            boxes.append(in_pixels(box_around(switches * edges, edges), grey.shape))
+            box = in_pixels(box_around(switches * edges, edges), grey.shape)
+            boxes.append(box * (grey.min() < grey.max()))
         return np.array(boxes, np.int64).reshape(-1, 4)
 
     def switch_map(self, image: Picture) -> Array:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['M', 'GatedModel', 'MixtureModel', 'PMRBM']
 
-# %% ../../nbs/3_pmrbm/30_pmrbm.ipynb #7e15d348
+# %% ../../nbs/3_pmrbm/30_pmrbm.ipynb #6956a9cd
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
 from typing import Annotated, Any, TypeVar
@@ -14,6 +14,7 @@ from ..backends.interface import Array, Parameters
 from ..backends.plain import Workspace
 from ..core.estimator import Generative, Model
 from ..core.fitted import statistics_of, weights_of
+from ..core.labels import ReadsLabels
 from ..core.layers import Layer
 from ..core.saving import savable
 from rbm_nb.core.settings import (
@@ -48,7 +49,7 @@ from .switches import Gate, PointwiseMixture
 from ..rbm import RBM
 from ..rbm.start import effective_units, safe_rate
 
-# %% ../../nbs/3_pmrbm/30_pmrbm.ipynb #726454d1
+# %% ../../nbs/3_pmrbm/30_pmrbm.ipynb #50d05fd9
 class GatedModel(Model):
     """A model with groups of hidden units behind switches.
 
@@ -94,7 +95,7 @@ class GatedModel(Model):
 
 
 @configured
-class MixtureModel(Generative):
+class MixtureModel(Generative, ReadsLabels):
     """A generative model that infers its switches by sweeps.
 
     Parameters
@@ -119,7 +120,7 @@ class MixtureModel(Generative):
 M = TypeVar("M", bound=PointwiseMixture)
 _SCALES = several(POSITIVE.holds, "two numbers above 0, for the first group and for the others", 2)
 
-# %% ../../nbs/3_pmrbm/30_pmrbm.ipynb #fc0a23b6
+# %% ../../nbs/3_pmrbm/30_pmrbm.ipynb #deffb7e2
 @savable
 @configured
 class PMRBM(GatedModel, MixtureModel):
@@ -173,7 +174,7 @@ class PMRBM(GatedModel, MixtureModel):
     sparsity_target: float | None = 0.15
 
     def _ranking_labels(self, y: Any, n_rows: int) -> Array | None:
-        return None if y is None else ranking_labels(y, n_rows)
+        return None if y is None else ranking_labels(y, n_rows, self.unlabelled)
 
     def _start(self, X: Any, y: Any) -> None:
         labels, seed = self._ranking_labels(y, X.shape[0]), new_seed(self.random_state)

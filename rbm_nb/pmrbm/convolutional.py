@@ -97,7 +97,7 @@ _ATTRIBUTES = (
     "components_ intercept_hidden_ intercept_visible_ gain_ always_on_filter_ always_on_bias_"
 )
 
-# %% ../../nbs/3_pmrbm/60_conv_switches.ipynb #83f7f816
+# %% ../../nbs/3_pmrbm/60_conv_switches.ipynb #3c088acd
 @savable
 @configured
 class ConvPMRBM(ConvModel, MixtureModel):
@@ -161,7 +161,7 @@ class ConvPMRBM(ConvModel, MixtureModel):
         return mixture
 
     def _start(self, X: Any, y: Any) -> None:
-        labels = None if y is None else ranking_labels(y, X.shape[0])
+        labels = None if y is None else ranking_labels(y, X.shape[0], self.unlabelled)
         sizes, given = group_sizes(self.n_filters), _listed(self.pretrain)
         if len(given) not in (1, len(sizes)):
             raise ValueError(

@@ -36,13 +36,13 @@ class HybridLayer(LabelledLayer):
         self.apply_gradient(data, rule)
         self.label.apply_gradient(label_state(data), rule)
 
-# %% ../../nbs/3_pmrbm/80_discriminative.ipynb #bdd0e028
+# %% ../../nbs/3_pmrbm/80_discriminative.ipynb #ebd393ef
 @savable
 @configured
 class DiscriminativeRBM(Classifier, WithLabelUnit, DenseModel):
     """An RBM with a label unit, trained on log P(y | v) + `generative_weight` * log P(v, y).
 
-    Rows labelled -1 count as unlabelled.
+    Rows may have no label.
 
     Parameters
     ----------

@@ -6,17 +6,16 @@
 __all__ = ['PRETRAIN', 'GROUP_SIZES', 'class_t', 't_scores', 'strength_scores', 'share_out', 'split_units', 'group_sizes',
            'pretrainer', 'check_same_features', 'ranking_labels']
 
-# %% ../../nbs/3_pmrbm/20_groups.ipynb #6a772d48
+# %% ../../nbs/3_pmrbm/20_groups.ipynb #af3acfc3
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from sklearn.utils.multiclass import check_classification_targets
 
 from ..backends.arrays import chunks
 from ..backends.interface import Array, Parameters
-from ..core.classifier import label_column
 from ..core.fitted import seeded_copy, thawed
+from ..core.labels import label_column, read_labels
 from ..core.settings import Requirement, either, several, whole
 from ..rbm import RBM
 
@@ -59,7 +58,7 @@ def split_units(p: Parameters, scores: Array, sizes: Sequence[int]) -> list[Para
         for r, units in enumerate(share_out(scores, sizes))
     ]
 
-# %% ../../nbs/3_pmrbm/20_groups.ipynb #bdf785c9
+# %% ../../nbs/3_pmrbm/20_groups.ipynb #207e6852
 PRETRAIN = Requirement(lambda x: x is None or isinstance(thawed(x), RBM), "None, or an RBM")
 _SIZES = several(whole(1).holds, "a tuple with one size for each group, such as (500, 500)")
 GROUP_SIZES = either(whole(1), _SIZES)
@@ -89,8 +88,9 @@ def check_same_features(pretrained: Any, X: Any) -> None:
         )
 
 
-def ranking_labels(y: Any, n_rows: int) -> Array | None:
-    """`y` as an array, or None if it has a single class and so cannot rank anything."""
-    labels = label_column(y, n_rows)
-    check_classification_targets(labels)
-    return labels if (labels != labels[0]).any() else None
+def ranking_labels(y: Any, n_rows: int, unlabelled: Any) -> Array | None:
+    """A number for each row's class, or NaN; or None if there are not two classes to rank by."""
+    given, labels = read_labels(label_column(y, n_rows), unlabelled)
+    numbers = np.full(n_rows, np.nan)
+    classes, numbers[given] = np.unique(labels, return_inverse=True)
+    return numbers if len(classes) > 1 else None

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['RBMFS']
 
-# %% ../../nbs/3_pmrbm/90_selection.ipynb #18b1df23
+# %% ../../nbs/3_pmrbm/90_selection.ipynb #345de28a
 from dataclasses import KW_ONLY
 from typing import Annotated, Any, Self
 
@@ -17,16 +17,17 @@ from ..backends.devices import get_backend
 from ..backends.interface import Array, Parameters
 from ..core.checks import as_table
 from ..core.fitted import Runner, checked_for, sent_to, thawed, weights_of
+from ..core.labels import ReadsLabels
 from ..core.saving import savable
-from ..core.settings import Count, Estimator, check_settings, configured, new_seed
+from ..core.settings import Count, check_settings, configured, new_seed
 from ..core.units import UNITS
 from .groups import PRETRAIN, pretrainer, ranking_labels, t_scores
 from ..rbm import RBM
 
-# %% ../../nbs/3_pmrbm/90_selection.ipynb #8067b64a
+# %% ../../nbs/3_pmrbm/90_selection.ipynb #3a0e548f
 @savable
 @configured
-class RBMFS(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+class RBMFS(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ReadsLabels):
     """The units of an RBM that best tell the classes apart, by a t-test.
 
     Parameters
@@ -76,7 +77,7 @@ class RBMFS(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         K = self.n_components
         check_settings(thawed(rbm := pretrainer(self.pretrain, K, K * 12 // 5, seed, shared)))
         rows = as_table(X, UNITS[rbm.visible])
-        if (labels := ranking_labels(y, rows.shape[0])) is None:
+        if (labels := ranking_labels(y, rows.shape[0], self.unlabelled)) is None:
             raise ValueError("y has 1 class, and ranking units needs at least 2.")
         scores = t_scores(rbm.fit(X, None), X if hasattr(X, "columns") else rows, labels)
         self.rbm_: RBM = thawed(rbm)

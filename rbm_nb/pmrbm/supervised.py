@@ -48,13 +48,13 @@ class SupervisedMixture(PointwiseMixture):
     def layers(self) -> list[Any]:
         return [*self.groups, self.groups[0].label]
 
-# %% ../../nbs/3_pmrbm/50_supervised.ipynb #a957e9c1
+# %% ../../nbs/3_pmrbm/50_supervised.ipynb #b81fe478
 @savable
 @configured
 class SupervisedPMRBM(Classifier, WithLabelUnit, PMRBM):
     """A pmRBM whose first group also models the label.
 
-    Rows labelled -1 count as unlabelled. They teach it features, and its label weights learn
+    Rows may have no label. They teach it features, and its label weights learn
     mostly from the others. `transform`, `switches` and `predict` never see a label.
     """
 

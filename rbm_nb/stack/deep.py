@@ -64,7 +64,7 @@ def first_head(sizes: Sequence[int], seed: int) -> list[Parameters]:
         for n, m in pairwise(sizes)
     ]
 
-# %% ../../nbs/4_stacking/40_deep.ipynb #91407217
+# %% ../../nbs/4_stacking/40_deep.ipynb #f8f54960
 _PRETRAIN = Requirement(lambda x: x is None or isinstance(thawed(x), PMRBM), "None, or a PMRBM")
 
 
@@ -116,11 +116,11 @@ class DeepPMRBM(Classifier, GatedModel):
         return len(self.intercepts_[0])
 
     def _start(self, X: Any, y: Any) -> None:
-        seed, codes = new_seed(self.random_state), y[:, 0].astype(int) - 1
+        seed, codes = new_seed(self.random_state), np.where(y[:, 0] > 0, y[:, 0] - 1, np.nan)
         base = seeded_copy(self.pretrain or PMRBM(device=self.device, verbose=self.verbose), seed)
 
         def pretrain(X: Any) -> Any:
-            base.fit(X, codes if isinstance(base, Classifier) or codes.min() >= 0 else None)
+            base.fit(X, codes)
             check_same_features(base, X)
             return thawed(base)
 

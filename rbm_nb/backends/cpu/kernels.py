@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['F', 'Arrays', 'empty', 'compiled', 'reordered', 'inlined', 'lean', 'thread_count', 'kernel', 'share', 'gemm']
 
-# %% ../../../nbs/internals/cpu/10_kernels.ipynb #2eba6ee0
+# %% ../../../nbs/internals/cpu/10_kernels.ipynb #fa6fe1a9
 import hashlib
 import os
 import threading
@@ -22,6 +22,7 @@ from numba import types
 from numba.extending import get_cython_function_address
 from threadpoolctl import ThreadpoolController
 
+from .. import devices
 from ..interface import Array
 
 # %% ../../../nbs/internals/cpu/10_kernels.ipynb #9017f421
@@ -68,10 +69,10 @@ def lean(function: F) -> F:
     """Compile a function that makes no arrays, so that its slices need no reference counts."""
     return compiled(function, _nrt=False)
 
-# %% ../../../nbs/internals/cpu/10_kernels.ipynb #82c79d5d
+# %% ../../../nbs/internals/cpu/10_kernels.ipynb #915b41ae
 class _Pool:
     lock = threading.Lock()
-    forked = False
+    forked = devices.may_be_forked()
     blas = [  # a wheel of NumPy has a BLAS of its own, which we never call from a kernel
         library
         for library in ThreadpoolController().select(user_api="blas").lib_controllers
