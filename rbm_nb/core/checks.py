@@ -17,10 +17,15 @@ from ..backends.arrays import GPURows, chunks, is_cupy, on_host, to_dense, wrapp
 from ..backends.interface import Array
 from .units import Units
 
-# %% ../../nbs/internals/core/20_checks.ipynb #a8656a10
+# %% ../../nbs/internals/core/20_checks.ipynb #acba653a
+_FILL = "Drop those rows, or fill them in with sklearn.impute.SimpleImputer."
+
+
 def as_array(X: Any, name: str, accept_sparse: bool) -> Any:
     """`X` as a NumPy, CuPy or CSR array of numbers, with some rows. An array is not copied."""
     X = X.array if isinstance(X, GPURows) else X
+    if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
+        raise ValueError(f"{name} has masked values. {_FILL}")
     ready = type(X) is np.ndarray or (accept_sparse and sparse.issparse(X) and X.format == "csr")
     if (ready or is_cupy(X)) and X.dtype.kind in "fiub" and X.ndim > 1 and 0 not in X.shape:
         return X  # scikit-learn's check would take longer than transforming a row
@@ -29,14 +34,14 @@ def as_array(X: Any, name: str, accept_sparse: bool) -> Any:
     return X.astype(float) if X.dtype == object else X  # a list with None in it
 
 
-def as_table(X: Any, units: Units, name: str = "X") -> Any:
+def as_table(X: Any, units: Units, name: str = "X", held_out: bool = False) -> Any:
     """`X` as rows of values that suit these units."""
     rows = as_array(X, name, accept_sparse=True)
     if rows.ndim > 2:
         raise ValueError(
             f"{name} has shape {rows.shape}. Flatten it with {name}.reshape(len({name}), -1)."
         )
-    check_values(rows, units)
+    check_values(rows, units, held_out)
     return wrapped(rows)
 
 
@@ -46,21 +51,36 @@ def _extremes(values: Any) -> tuple[float, float]:
     return (float(values.min()), float(values.max())) if values.size else (0.0, 0.0)
 
 
-def check_values(X: Any, units: Units) -> None:
-    """Raise `ValueError` unless every value of `X` suits visible units of this kind."""
+def check_values(X: Any, units: Units, held_out: bool = False) -> None:
+    """Raise `ValueError` unless `X` suits visible units of this kind. `held_out` rows may stray."""
     if sparse.issparse(X) and not X.has_canonical_format:  # repeated entries add up
         for rows in chunks(X.shape[0], 1):
             part = X[rows].copy()
             part.sum_duplicates()
-            check_values(part, units)
+            check_values(part, units, held_out)
         return
     low, high = _extremes(X.data if sparse.issparse(X) else X)
     if not (math.isfinite(low) and math.isfinite(high)):
-        raise ValueError(
-            "X contains NaN or inf. Drop those rows, or fill them in with "
-            "sklearn.impute.SimpleImputer."
-        )
-    units.check(low, high)
+        raise ValueError(f"X contains NaN or inf. {_FILL}")
+    if not units.admits(low, high):
+        values = X.data if sparse.issparse(X) else wrapped(X)
+        values = np.ravel(some_rows(values, max(1, 2**20 // math.prod(values.shape[1:]))))
+        if not (held_out and _only_strays(values[values != 0].astype(float), units)):
+            codes = low >= 0 and high <= 64 and (values % 1 == 0).all()
+            units.refuse(low, high, _CODES if codes else units.advice)
+
+
+_CODES = (
+    "Turn codes for categories into columns with OneHotEncoder, or scale counts with MinMaxScaler."
+)
+
+
+def _only_strays(values: Array, units: Units) -> bool:
+    """Whether these look like scaled data that ran past its scaler's range, not another coding."""
+    beyond = np.maximum(units.states[0] - values, values - units.states[-1])
+    if (values % 1 == 0).all():
+        return bool((beyond > 0).sum() <= max(1, len(values) / 100))
+    return bool((beyond > units.span).sum() <= max(1, len(values) / 20))
 
 # %% ../../nbs/internals/core/20_checks.ipynb #cf8deb71
 def is_very_sparse(X: Any) -> bool:

@@ -14,7 +14,7 @@ from scipy.special import logit
 from ..backends.interface import Array, DeviceArray
 from ..backends.plain import Stream, operation
 
-# %% ../../nbs/1_rbm/10_units.ipynb #9a02b747
+# %% ../../nbs/1_rbm/10_units.ipynb #91a2d232
 UNITS: dict[str, "Units"] = {}  # by the name that the setting `visible` takes
 
 
@@ -48,22 +48,24 @@ class Units:
         """The input that gives this mean, which is where a bias starts."""
         raise NotImplementedError
 
-    def check(self, low: float, high: float) -> None:
-        """Refuse data that runs from `low` to `high`, unless the units can have such means."""
-        first, last = (self.states[0], self.states[-1]) if self.states else (low, high)
-        if low < first - 1e-6 or high > last + 1e-6:  # a scaler can return 1.0000000000000002
-            raise ValueError(
-                f"{'Negative values in data: ' * (low < -1e-6 < first)}X runs from {low:g} to "
-                f"{high:g}, but {self.name} units need values in [{first:g}, {last:g}]. "
-                f'{self.advice} For real values there is visible="gaussian".'
-            )
+    def admits(self, low: float, high: float) -> bool:
+        """Whether the units can have means from `low` to `high`, give or take rounding."""
+        return not self.states or self.states[0] - 1e-6 <= low <= high <= self.states[-1] + 1e-6
+
+    def refuse(self, low: float, high: float, advice: str) -> None:
+        first, last = self.states[0], self.states[-1]
+        raise ValueError(
+            f"{'Negative values in data: ' * (low < -1e-6 < first)}X runs from {low:g} to "
+            f"{high:g}, but {self.name} units need values in [{first:g}, {last:g}]. "
+            f'{advice} For real values there is visible="gaussian".'
+        )
 
     @property
     def span(self) -> float:
         """How far apart its states lie. Weights and rates are scaled to suit."""
         return self.states[-1] - self.states[0] if self.states else 1.0
 
-# %% ../../nbs/1_rbm/10_units.ipynb #e2de21ba
+# %% ../../nbs/1_rbm/10_units.ipynb #1a22373d
 def sigmoid(x: DeviceArray) -> DeviceArray:
     return 1 / (1 + np.exp(-x.clip(-30, 30)))
 
@@ -74,7 +76,7 @@ def softplus(x: DeviceArray) -> DeviceArray:
 
 class Bernoulli(Units):
     name, states = "bernoulli", (0.0, 1.0)
-    advice = "Divide 8-bit pixels by 255, or scale the data with MinMaxScaler(clip=True)."
+    advice = "Divide 8-bit pixels by 255, or scale the data with MinMaxScaler."
 
     def log_normaliser(self, x: DeviceArray) -> DeviceArray:
         return softplus(x)

@@ -16,7 +16,7 @@ from ..backends.interface import Array
 from .images import Picture, as_bytes, list_pictures, read_grey
 from .mnist import data_folder
 
-# %% ../../nbs/internals/data/50_inria.ipynb #78d1f188
+# %% ../../nbs/internals/data/50_inria.ipynb #1ad8089a
 class Inria(NamedTuple):
     """The INRIA person set. Photographs are files, to be read one at a time.
 
@@ -62,7 +62,7 @@ def read_annotation(path: Path) -> Array:
     if not found:
         raise ValueError(f"{path} holds no PASCAL 1.00 bounding box.")
     boxes = np.array(found, np.int64) + [0, 0, 1, 1]
-    if len(boxes) != text.count("Bounding box for") or (boxes[:, 2:] <= boxes[:, :2]).any():
+    if len(boxes) != text.count("Bounding box") or (boxes[:, 2:] <= boxes[:, :2]).any():
         raise ValueError(f"{path} has a bounding box that is damaged.")
     return np.asarray(boxes)
 

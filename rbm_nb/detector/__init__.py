@@ -88,7 +88,7 @@ def _classes(labels: Array) -> Array:
         )
     return np.array([-1 if -1 in found else 0, 1], labels.dtype)
 
-# %% ../../nbs/5_detection/50_detector.ipynb #15237c7b
+# %% ../../nbs/5_detection/50_detector.ipynb #5a0fa9c9
 @savable
 @configured
 class PedestrianDetector(ClassifierMixin, Estimator):
@@ -266,12 +266,15 @@ class PedestrianDetector(ClassifierMixin, Estimator):
         return (boxes, scores) if return_scores else boxes
 
     def _check_whole(self) -> None:
-        if hasattr(self, "extractor_"):
-            maps = self.extractor_.maps(np.zeros((1, *WINDOW), np.uint8), host_backend("plain"))
-            filters = [getattr(self.extractor_, name, None) for name in ("edges_", "parts_")]
-            found = [x.shape for x in self.templates_] + [x[1].shape for x in filters if x]
-            if found != [x.shape[1:] for x in maps] + [x[0].shape[-1:] for x in filters if x]:
-                raise ValueError("its templates and filters do not fit together")
+        if not hasattr(self, "extractor_"):
+            return
+        K, L = (extractor := self.extractor_).n_filters
+        for name, shapes in [("edges_", [(7, 7, K), (K,)]), ("parts_", [(5, 5, K, L), (L,)])]:
+            if hasattr(extractor, name) and [x.shape for x in getattr(extractor, name)] != shapes:
+                raise ValueError(f"its {name} do not have the shapes {shapes}")
+        maps = extractor.maps(np.zeros((1, *WINDOW), np.uint8), host_backend("plain"))
+        if [x.shape for x in self.templates_] != [x.shape[1:] for x in maps]:
+            raise ValueError("its templates do not fit its filters")
 
     def __sklearn_tags__(self) -> Any:
         return image_tags(super().__sklearn_tags__())
