@@ -17,7 +17,7 @@ from ..backends.interface import Array
 from .estimator import Model
 from .labels import ReadsLabels, label_column, read_labels
 
-# %% ../../nbs/internals/core/70_classifier.ipynb #7f09ed18
+# %% ../../nbs/internals/core/70_classifier.ipynb #eb269e21
 class Classifier(ClassifierMixin, Model, ReadsLabels):
     """A model that learns from labels, and predicts them.
 
@@ -26,6 +26,8 @@ class Classifier(ClassifierMixin, Model, ReadsLabels):
     classes_ : ndarray of shape (n_classes,)
         The labels, which may be numbers or strings.
     """
+
+    _before_they_existed = (("unlabelled", -1),)
 
     def predict_proba(self, X: Any) -> Array:
         """The probability of each class.

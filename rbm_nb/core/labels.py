@@ -17,7 +17,7 @@ from ..backends.arrays import on_host
 from ..backends.interface import Array
 from .settings import Estimator, Requirement, configured
 
-# %% ../../nbs/internals/core/45_labels.ipynb #4469964f
+# %% ../../nbs/internals/core/45_labels.ipynb #9ce94db5
 _MINUS_ONE = ("-1", "-1.0")  # a list that mixes it with strings reaches us as text
 
 
@@ -81,3 +81,4 @@ class ReadsLabels(Estimator):
 
     _: KW_ONLY
     unlabelled: Annotated[int | str | None, _UNLABELLED] = "auto"
+    _before_they_existed = (("unlabelled", None),)  # for files that do not mention it

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FORMAT', 'T', 'savable', 'save', 'load', 'load_shipped']
 
-# %% ../../nbs/internals/core/80_saving.ipynb #3eb89f11
+# %% ../../nbs/internals/core/80_saving.ipynb #02866e26
 import hashlib
 import json
 import warnings
@@ -20,10 +20,8 @@ from sklearn.frozen import FrozenEstimator
 
 from ..backends import devices
 from ..backends.interface import Array
-from .classifier import Classifier
 from .files import write_atomically
 from .integrity import check_whole
-from .labels import ReadsLabels
 
 # %% ../../nbs/internals/core/80_saving.ipynb #03f8ecbf
 FORMAT = 2
@@ -67,7 +65,7 @@ def _checksum(tree: str, tensors: dict[str, Array]) -> str:
         digest.update(x.reshape(-1).data)
     return digest.hexdigest()
 
-# %% ../../nbs/internals/core/80_saving.ipynb #d2694f41
+# %% ../../nbs/internals/core/80_saving.ipynb #7e7b1585
 def _decode(tree: Any, tensors: dict[str, Array]) -> Any:
     match tree:
         case ["strings", items]:
@@ -92,8 +90,7 @@ def _decode(tree: Any, tensors: dict[str, Array]) -> Any:
             return FrozenEstimator(_decode(attributes, tensors)["estimator"])
         case [name, attributes] if name in _CLASSES:
             model = _CLASSES[name]()
-            if isinstance(model, ReadsLabels):  # what -1 meant before there was a setting for it
-                model.unlabelled = -1 if isinstance(model, Classifier) else None
+            model.__dict__.update(getattr(model, "_before_they_existed", ()))
             model.__dict__.update(_decode(attributes, tensors))
             check_whole(model)
             if getattr(model, "device", None) == "cuda" and devices.gpu_trouble():
