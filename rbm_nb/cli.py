@@ -24,13 +24,21 @@ from .core.training import DivergenceError
 from .detector import THRESHOLD, PedestrianDetector, check_search
 from .localizer import ObjectLocalizer
 
-# %% ../nbs/reference/40_cli.ipynb #6c3e539b
+# %% ../nbs/reference/40_cli.ipynb #ddeb0d7e
 _SETS = ("back-rand", "back-image", "rot-back-rand", "rot-back-image")
 _VARIATION = "sohn_tables.variation", "scoring.error_table"
 EXPERIMENTS = {
     **dict.fromkeys(_SETS, _VARIATION),
     **{f"{name}-original": _VARIATION for name in _SETS if name != "rot-back-rand"},
     "mnist-likelihood": ("mnist_likelihood.mnist_likelihood", "mnist_likelihood.likelihood_table"),
+    "mnist-fixed": ("mnist_fixed.mnist_fixed", "mnist_fixed.fixed_table"),
+    "mnist-defaults": ("mnist_defaults.mnist_defaults", "mnist_defaults.defaults_report"),
+    "density": ("density.density", "density.density_report"),
+    "mode-shares": ("mode_shares.mode_shares", "mode_shares.shares_table"),
+    "ising": ("ising.ising", "ising.physics_table"),
+    "genomes": ("genomes.genomes", "genomes.genomes_table"),
+    "fit-time": ("fit_time.fit_time", "fit_time.fit_time_table"),
+    "calibration": ("calibration.calibration", "calibration.calibration_table"),
     "mnist": ("mnist_stack.mnist", "mnist_stack.label_table"),
     "mnist-large": ("mnist_stack.mnist_large", "mnist_stack.label_table"),
     "pedestrians": ("pedestrians.pedestrians", "pedestrians.miss_table"),
@@ -57,7 +65,7 @@ def _imported(name: str, package: str = "experiments") -> Any:
     module, function = name.split(".")
     return getattr(import_module(f"rbm_nb.{package}.{module}"), function)
 
-# %% ../nbs/reference/40_cli.ipynb #f4066046
+# %% ../nbs/reference/40_cli.ipynb #1fa33677
 def _experiment(options: argparse.Namespace) -> None:
     for name in _SETS if options.name == "variations" else [options.name]:
         functions = EXPERIMENTS.get(name, ("cluttered.demo", "scoring.error_table"))
@@ -67,10 +75,9 @@ def _experiment(options: argparse.Namespace) -> None:
         run, report = map(_imported, functions)
         with parallel_config(n_jobs=options.jobs):
             record = run(**settings)
-        path = options.out / record["name"]
-        print(
-            f"{record['data']}\n\n{report(record)}\n\nWrote {path}.json and {path}.png", flush=True
-        )
+        files = (options.out / f"{record['name']}.{kind}" for kind in ("json", "png"))
+        written = " and ".join(str(file) for file in files if file.exists())
+        print(f"{record['data']}\n\n{report(record)}\n\nWrote {written}", flush=True)
 
 
 def _bench(options: argparse.Namespace) -> None:

@@ -21,7 +21,7 @@ from ..core.fitted import weights_of
 from ..rbm import RBM
 from ..rbm.likelihood import log_likelihood
 
-# %% ../../nbs/internals/tools/70_peers.ipynb #7e158951
+# %% ../../nbs/internals/tools/70_peers.ipynb #97513285
 Jobs = dict[str, Callable[[Any], Any]]
 BATCH, RATE, STEPS, CHAINS, RUNGS = 100, 0.05, 100, 100, 200
 
@@ -43,7 +43,7 @@ def _estimator_jobs(fitted: Any, fresh: Any) -> Jobs:
 def ours(rbm: RBM, dtype: Any) -> Jobs:
     return _estimator_jobs(rbm, RBM(rbm.n_components).set_params(**PLAIN_PCD)) | {
         "sample": lambda X: rbm.sample(X.shape[0], STEPS),
-        "log_likelihood": partial(log_likelihood, rbm, n_chains=CHAINS, n_steps=RUNGS),
+        "log_likelihood": partial(log_likelihood, rbm, n_chains=CHAINS, n_steps=RUNGS, check=False),
     }
 
 

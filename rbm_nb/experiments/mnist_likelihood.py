@@ -20,7 +20,7 @@ from ..plots import plot_images
 from ..rbm import RBM
 from ..rbm.likelihood import log_likelihood
 
-# %% ../../nbs/experiments/30_mnist_likelihood.ipynb #0915cc37
+# %% ../../nbs/experiments/30_mnist_likelihood.ipynb #c38a89ce
 SETTINGS = {
     "n_components": 500,
     "persistent": True,
@@ -45,7 +45,7 @@ def binarised(seed: int) -> tuple[Array, Array, Array]:
 def nats(rbm: RBM, X: Array, method: str, rungs: int, seed: int) -> Record:
     """The mean log-likelihood, and its standard errors from the rows and from log Z."""
     scores, error = log_likelihood(
-        rbm, X, method, n_steps=rungs, return_std=True, random_state=seed
+        rbm, X, method, n_steps=rungs, check=False, return_std=True, random_state=seed
     )
     figures = scores.mean(), scores.std() / len(X) ** 0.5, error
     names = "nats", "sampling_error", "annealing_error"

@@ -5,13 +5,13 @@
 # %% auto #0
 __all__ = ['Record', 'versions', 'hardware', 'write_record', 'read_record', 'table', 'Run', 'training_notes']
 
-# %% ../../nbs/internals/tools/30_runs.ipynb #f00b0b78
+# %% ../../nbs/internals/tools/30_runs.ipynb #6fa4696e
 import io
 import json
 import platform
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
+from functools import partial, reduce
 from importlib.metadata import distributions
 from itertools import islice
 from pathlib import Path
@@ -65,7 +65,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     cells.insert(1, ["-" * width for width in widths])
     return "\n".join("| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in cells)
 
-# %% ../../nbs/internals/tools/30_runs.ipynb #3b79a9f9
+# %% ../../nbs/internals/tools/30_runs.ipynb #cda5935f
 class Run(Checkpoints):
     """One experiment, which writes `name.json` and keeps its work in `name/` under `folder`."""
 
@@ -75,18 +75,28 @@ class Run(Checkpoints):
         super().__init__(self.folder / name)
 
     def cell(self, measure: Callable[..., Record], *arguments: Any) -> Record:
-        """`measure(*arguments)` with the seconds it took, or what it gave in an earlier run."""
+        """`measure(*arguments)` with its seconds and machine, or what it gave in an earlier run."""
         path = self.path((measure.__name__, arguments), ".json")
         if not path.exists():
-            began = time.perf_counter()
-            write_record(
-                path, measure(*arguments) | {"seconds": round(time.perf_counter() - began)}
+            began, figures = time.perf_counter(), measure(*arguments)
+            machine = "{system}, {cores} cores, {threads} used, Python {python}".format(
+                **hardware()
             )
+            seconds = round(time.perf_counter() - began)
+            write_record(path, figures | {"seconds": seconds, "machine": machine})
         return read_record(path)
 
-    def cells(self, jobs: Mapping[str, tuple[Any, ...]], progress: str = "") -> dict[str, Record]:
+    def cells(self, jobs: Mapping[Any, tuple[Any, ...]], progress: str = "") -> dict[Any, Record]:
         """`cell(*job)` for each job, shared out by joblib. `progress` names a bar."""
         return in_parallel({name: partial(self.cell, *job) for name, job in jobs.items()}, progress)
+
+    def grid(self, jobs: Mapping[Any, tuple[Any, ...]], progress: str = "") -> Record:
+        """`cells`, nested by the parts of their keys. The last part, a seed, makes a list."""
+        nested: Record = {}
+        for (*outer, inner, _), cell in self.cells(jobs, progress).items():
+            level = reduce(lambda level, name: level.setdefault(name, {}), outer, nested)
+            level.setdefault(inner, []).append(cell)
+        return nested
 
     def save_figure(self, figure: Figure, ending: str = "") -> None:
         """Write `name.png`, with `ending` after the name, and close the figure."""
