@@ -9,8 +9,11 @@ from PIL import Image
 from skimage.data import camera
 
 from rbm_nb.data import amat, images
+from rbm_nb.data.density import load_density, load_genomes
+from rbm_nb.data.fixed_mnist import load_fixed_mnist, load_published_weights
 from rbm_nb.data.images import read_grey
 from rbm_nb.data.mnist import load_mnist
+from rbm_nb.data.synthetic import ising_energy, make_clusters, make_ising
 from rbm_nb.data.variations import VARIATIONS, add_clutter
 
 PHOTO = camera()[100:260, 150:350]
@@ -123,3 +126,48 @@ def test_the_generator_is_seeded_and_in_range(variation):
     a, b, c = (add_clutter(X, variation, [PHOTO], seed) for seed in (1, 1, 2))
     assert_array_equal(a, b)
     assert not np.array_equal(a, c) and a.min() >= 0 and a.max() <= 1 and X.max() == 1
+
+
+@pytest.mark.parametrize(
+    "load, file",
+    [
+        (lambda: load_density("nips"), "density/nips/nips.train.data"),
+        (lambda: load_density("silhouettes"), "density/caltech101_silhouettes_28_split1.mat"),
+        (load_genomes, "density/805_SNP_1000G_real.hapt.zip"),
+        (load_fixed_mnist, "salakhutdinov-murray/randomly_binarized_mnist.mat"),
+    ],
+)
+def test_a_density_set_that_is_missing_or_changed(tmp_path, load, file):
+    with pytest.raises(FileNotFoundError, match=f"{file} is missing.*Fetch https"):
+        load()
+    (tmp_path / file).parent.mkdir(parents=True)
+    (tmp_path / file).write_text("0,1\n")
+    with pytest.raises(ValueError, match="not the expected file"):
+        load()
+
+
+def test_an_unknown_density_set_lists_the_known_ones():
+    with pytest.raises(ValueError, match="name must be.*mushrooms"):
+        load_density("mushroom")
+
+
+def test_published_weights_that_are_missing_or_transposed(tmp_path):
+    with pytest.raises(FileNotFoundError, match="rbm_CD25_500.mat.*numpy.savez"):
+        load_published_weights()
+    (folder := tmp_path / "salakhutdinov-murray").mkdir()
+    np.savez(folder / "rbm_CD25_500.npz", W=np.zeros((500, 784), bool))
+    with pytest.raises(ValueError, match=r"it holds {'W': \(500, 784\)}"):
+        load_published_weights()
+
+
+def test_clusters_have_their_shares_and_their_noise():
+    X, centres = make_clusters(3, noise=0.1)
+    flips = abs(X[:, None] - centres).mean(axis=2)
+    shares = np.array([1, 2**-1.5, 3**-1.5])
+    assert_allclose(np.bincount(flips.argmin(axis=1)) / len(X), shares / shares.sum(), atol=0.03)
+    assert flips.min(axis=1).mean() == pytest.approx(0.1, abs=0.003)
+
+
+def test_a_frozen_ising_model_is_all_up_or_all_down():
+    X = make_ising(200, 0.1)
+    assert (ising_energy(X) == -128).all() and 0.4 < X.mean() < 0.6

@@ -40,7 +40,7 @@ def make_clusters(
     X = rng.choice(centres, 2000, p=shares / shares.sum())
     return (X ^ (rng.random(X.shape) < noise)).astype(np.float32), centres.astype(np.float32)
 
-# %% ../../nbs/internals/data/80_synthetic.ipynb #2daccd5c
+# %% ../../nbs/internals/data/80_synthetic.ipynb #5bdd3d59
 def make_ising(n_samples: int, temperature: float, seed: int = 0) -> Array:
     """Independent states of the 8 x 8 Ising model.
 
@@ -62,7 +62,12 @@ def make_ising(n_samples: int, temperature: float, seed: int = 0) -> Array:
     spins = np.tile(rng.choice(np.array([-1, 1], np.int8), n_samples), (8, 8, 1))
     chance = expit(2 * np.arange(-4, 5) / temperature).astype(np.float32)
     for squares in [black, ~black] * 150:
-        field = np.sum([np.roll(spins, k, axis) for k in (-1, 1) for axis in (0, 1)], 0, np.int8)
+        field = (
+            np.roll(spins, 1, 0)
+            + np.roll(spins, -1, 0)
+            + np.roll(spins, 1, 1)
+            + np.roll(spins, -1, 1)
+        )
         up = rng.random((32, n_samples), np.float32) < chance[field[squares] + 4]
         spins[squares] = 2 * up.astype(np.int8) - 1
     return (spins.reshape(64, -1).T > 0).astype(np.float32, order="C")

@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['CLUSTERED', 'TRAINED_BY', 'ESTIMATORS', 'against_exact', 'misses_of', 'calibration', 'calibration_table']
 
-# %% ../../nbs/experiments/33_calibration.ipynb #ea7e27c8
+# %% ../../nbs/experiments/33_calibration.ipynb #cd140dc7
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +22,8 @@ from .density_scores import mean_nats
 from .runs import Record, Run, table
 from ..rbm import RBM
 
-# %% ../../nbs/experiments/33_calibration.ipynb #97299da7
-CLUSTERED = {
+# %% ../../nbs/experiments/33_calibration.ipynb #0da9f1d2
+CLUSTERED: dict[str, Callable[[], Array]] = {
     "2 clusters": lambda: make_clusters(2, 60, 0.02)[0],
     "4 clusters": lambda: make_clusters(4, 100, 0.02)[0],
     "6 clusters": lambda: make_clusters(6, 300, 0.01)[0],
@@ -55,7 +56,7 @@ ESTIMATORS: dict[str, dict[str, Any]] = {
 
 
 def against_exact(data: str, recipe: str, seed: int) -> Record:
-    X: Array = CLUSTERED[data]()
+    X = CLUSTERED[data]()
     visible = {"spin": "spin", "Gaussian": "gaussian"}.get(data.split()[0], "bernoulli")
     rbm = RBM(**TRAINED_BY[recipe], visible=visible, random_state=seed + 100).fit(X)
     found = {name: mean_nats(rbm, X, seed, **how) for name, how in ESTIMATORS.items()}
