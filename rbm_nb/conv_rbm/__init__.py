@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ConvRBM']
 
-# %% ../../nbs/2_conv_rbm/40_conv_rbm.ipynb #545501af
+# %% ../../nbs/2_conv_rbm/40_conv_rbm.ipynb #2dae0416
 import math
 from dataclasses import KW_ONLY
 from typing import Annotated, Any, cast
@@ -18,15 +18,16 @@ from ..backends.plain import Workspace
 from .model import BIAS, ConvModel, joined, parted
 from .pooling import PooledLayer
 from .remedies import start_from_patches
-from ..core.checks import column_scales, some_rows
-from ..core.estimator import GibbsModel
+from ..core.checks import some_rows
 from ..core.fitted import Runner
+from ..core.gibbs import GibbsModel
 from ..core.layers import Layer
 from ..core.saving import savable
+from ..core.scaling import standardisation
 from ..core.settings import POSITIVE, Flag, Requirement, configured, key_of, new_seed
 from ..core.units import UNITS
 
-# %% ../../nbs/2_conv_rbm/40_conv_rbm.ipynb #61e2a747
+# %% ../../nbs/2_conv_rbm/40_conv_rbm.ipynb #4d971eaf
 _RELAX = Requirement(
     lambda x: x is None or (np.shape(x) == (2,) and POSITIVE.holds(x[0]) and BIAS.holds(x[1])),
     "None, or (scale, bias) with a scale above 0",
@@ -90,7 +91,7 @@ class ConvRBM(ConvModel, GibbsModel):
         sample = np.asarray(some_rows(X, max(2, 2**19 // math.prod(X.shape[1:]))), float)
         mean, others = sample.mean(axis=(0, 1, 2)), {"_draws": 0, "n_channels_": X.shape[3]}
         if not units.states:
-            others.update(mean_=mean, scale_=column_scales(sample.reshape(-1, len(mean)), mean))
+            others.update(standardisation(sample.reshape(-1, len(mean)), mean))
             sample, mean = (sample - mean) / others["scale_"], np.zeros_like(mean)
         rng = np.random.default_rng(seed)
         W = rng.normal(0, 0.01, (*self._size, len(mean), K + self.always_on))

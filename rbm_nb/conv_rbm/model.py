@@ -66,7 +66,7 @@ _REMEDIES = Requirement(
     lambda x: isinstance(x, tuple | list) and set(x) <= set(REMEDIES), f"some of {REMEDIES}"
 )
 
-# %% ../../nbs/internals/core/65_conv_model.ipynb #2ee93c81
+# %% ../../nbs/internals/core/65_conv_model.ipynb #354ef74d
 @configured
 class ImageModel(Generative):
     """A model that takes images.
@@ -110,18 +110,20 @@ class ImageModel(Generative):
     def _size(self) -> tuple[int, int]:
         return filter_shape(self.filter_size)
 
-    def _checked(self, X: Any, reset: bool = False, margin: int | None = None) -> Any:
+    def _checked(
+        self, X: Any, reset: bool = False, held_out: bool = True, margin: int | None = None
+    ) -> Any:
         """`X`, channels-last. It must exceed the filter by `margin`, or else have an interior."""
         if not reset:
             self._check_fitted()
-        images = self._as_rows(X, "X")
+        images = self._as_rows(X, "X", held_out)
         if reset:  # a model that could be trained but not applied is no use
             check_fit(images.shape, self._size, None, self.pool_size - 1)
         check_fit(images.shape, self._size, None if reset else self.n_channels_, margin)
         return images
 
-    def _as_rows(self, X: Any, name: str) -> Any:
-        return channels_last(X, self._units, name)
+    def _as_rows(self, X: Any, name: str, held_out: bool) -> Any:
+        return channels_last(X, self._units, name, held_out)
 
     def _like_data(self, X: Any, v: Array) -> Array:
         return in_layout_of(X, self._in_data_units(v))

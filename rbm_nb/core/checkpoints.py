@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CHECKPOINT_SECONDS', 'M', 'source_digest', 'reading', 'Checkpoints', 'learning_settings']
 
-# %% ../../nbs/internals/core/90_checkpoints.ipynb #5af60617
+# %% ../../nbs/internals/core/90_checkpoints.ipynb #fe0685fe
 import functools
 import io
 import time
@@ -20,12 +20,12 @@ import joblib
 import numpy as np
 
 from ..backends.interface import Array
-from .estimator import Model
+from .estimator import Model, is_finished
 from .files import write_atomically
 from .fitted import thawed, weights_of
 from .saving import load, save
 
-# %% ../../nbs/internals/core/90_checkpoints.ipynb #e08c84e9
+# %% ../../nbs/internals/core/90_checkpoints.ipynb #4ecacbdb
 CHECKPOINT_SECONDS = 10
 M = TypeVar("M", bound=Model)
 
@@ -69,7 +69,7 @@ class Checkpoints:
                 saved = time.monotonic()
 
         with reading(path):
-            if path.exists() and (model := load(path)).n_iter_ == model.n_iter:
+            if path.exists() and is_finished(model := load(path)):
                 return model
         save(model.set_params(warm_start=True).fit(*data(), callback=checkpoint), path)
         return model

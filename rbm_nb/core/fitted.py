@@ -6,12 +6,12 @@
 __all__ = ['Runner', 'FittedModel', 'CheckedModel', 'shapes_of', 'weights_of', 'statistics_of', 'mean_row_of', 'checked_for',
            'features_of', 'assemble', 'sent_to', 'thawed', 'seeded_copy']
 
-# %% ../../nbs/internals/core/40_fitted.ipynb #0f7dd31f
+# %% ../../nbs/internals/core/40_fitted.ipynb #abfa8390
 import math
 from collections.abc import Callable
 from copy import copy
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
@@ -78,7 +78,7 @@ class Runner:
         """`map`, for one of the machine's own methods."""
         return self.map(getattr(type(self.machine), method), X)
 
-# %% ../../nbs/internals/core/40_fitted.ipynb #178123ba
+# %% ../../nbs/internals/core/40_fitted.ipynb #15b31b7f
 class FittedModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     """Applies the weights in a model's attributes to data.
 
@@ -89,6 +89,7 @@ class FittedModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     """
 
     _structural: ClassVar[tuple[str, ...]] = ("n_components", "visible")  # fixed by a fit
+    _constant: Any = False  # for Gaussian units, which columns have never varied
 
     def transform(self, X: Any) -> Array:
         """The features: the hidden units' probabilities of being on.
@@ -148,13 +149,16 @@ class FittedModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         return Runner(self).call(method, X)
 
     def _in_data_units(self, v: Array) -> Array:
-        return v if self.mean_ is None else v * beside(v, self.scale_) + beside(v, self.mean_)
+        if self.mean_ is None:
+            return v
+        spread = np.where(self._constant, 0, self.scale_)
+        return cast(Array, v * beside(v, spread) + beside(v, self.mean_))
 
     def _like_data(self, X: Any, v: Array) -> Array:
         """Visible values, in the units and the layout of `X`."""
         return self._in_data_units(v)
 
-# %% ../../nbs/internals/core/40_fitted.ipynb #aceefbb0
+# %% ../../nbs/internals/core/40_fitted.ipynb #64100ed4
 class CheckedModel(FittedModel):
     """A model that checks itself and its data before each call.
 
@@ -164,18 +168,18 @@ class CheckedModel(FittedModel):
         The number of columns in a table that it was fitted on, and their names if it had any.
     """
 
-    def _checked(self, X: Any, reset: bool = False) -> Any:
+    def _checked(self, X: Any, reset: bool = False, held_out: bool = True) -> Any:
         """`X` as an array or CSR matrix of valid values, in the type that it came in."""
         if not reset:
             self._check_fitted()
-        rows = self._as_rows(X, "X")
+        rows = self._as_rows(X, "X", held_out)
         unnamed = rows is X and not hasattr(self, "feature_names_in_")
         if reset or not unnamed or rows.shape[1] != self.n_features_in_:
             validate_data(self, X, reset=reset, skip_check_array=True)
         return rows
 
-    def _as_rows(self, X: Any, name: str) -> Any:
-        return as_table(X, self._units, name)
+    def _as_rows(self, X: Any, name: str, held_out: bool) -> Any:
+        return as_table(X, self._units, name, held_out)
 
     def _check_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
@@ -205,7 +209,7 @@ class CheckedModel(FittedModel):
 def shapes_of(weights: list[Parameters]) -> list[list[tuple[int, ...]]]:
     return [[np.shape(x) for x in p if x is not None] for p in weights]
 
-# %% ../../nbs/internals/core/40_fitted.ipynb #5bdf36e8
+# %% ../../nbs/internals/core/40_fitted.ipynb #20d7ec65
 def weights_of(model: Any) -> list[Parameters]:
     """Each layer's parameters. They share memory with the model's attributes."""
     return list(model._weights())
@@ -213,7 +217,8 @@ def weights_of(model: Any) -> list[Parameters]:
 
 def statistics_of(model: Any) -> dict[str, Any]:
     """What a dense model measured of its data, for one that starts from it."""
-    return {"_variance": model._variance, "mean_": model.mean_, "scale_": model.scale_}
+    names = "_variance", "mean_", "scale_", "_constant"
+    return {name: getattr(model, name) for name in names}
 
 
 def mean_row_of(model: Any) -> Array:

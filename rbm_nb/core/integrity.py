@@ -14,12 +14,12 @@ from ..backends.interface import Memory
 from .estimator import Trainable
 from .fitted import shapes_of, weights_of
 
-# %% ../../nbs/internals/core/78_integrity.ipynb #b3eab8c4
+# %% ../../nbs/internals/core/78_integrity.ipynb #21e53def
 def check_whole(model: Any) -> None:
     """Raise `ValueError` unless the arrays of a model that was read from a file fit together."""
     if hasattr(model, "_check_whole"):
         model._check_whole()
-    if not isinstance(model, Trainable) or not {"_shapes", "components_"} & vars(model).keys():
+    if not isinstance(model, Trainable) or not {"_shapes", "_progress"} & vars(model).keys():
         return
     weights = weights_of(model)
     expected = [("the weights", shapes_of(weights), model._shapes)]
@@ -29,8 +29,8 @@ def check_whole(model: Any) -> None:
         expected.append(("the optimiser's arrays", list(map(np.shape, memory)), blank))
         if not all(np.isfinite(x).all() for x in [*p.arrays(), *memory]):
             raise ValueError("its weights hold NaN or inf")
-    for name in ("mean_", "scale_", "_mean_row"):
-        if (x := getattr(model, name, None)) is not None:
+    for name in ("mean_", "scale_", "_constant", "_mean_row"):
+        if isinstance(x := getattr(model, name, None), np.ndarray):
             expected.append((f"the values of {name}", x.shape, weights[0].c.shape))
     for name, found, wanted in expected:
         if found != wanted:

@@ -28,11 +28,11 @@ class LazyRows:
     def __getitem__(self, rows: Rows) -> Array:
         return self.function(self.source[rows])
 
-# %% ../../nbs/internals/core/60_maps.ipynb #cfb3c65d
+# %% ../../nbs/internals/core/60_maps.ipynb #cbfe256b
 _CHANNELS_LAST = "If it is channels-last, (n, H, W, C), pass X.transpose(0, 3, 1, 2)."
 
 
-def channels_last(X: Any, units: Units, name: str = "X") -> Any:
+def channels_last(X: Any, units: Units, name: str = "X", held_out: bool = False) -> Any:
     """A checked view of `X` as (n, H, W, C)."""
     if isinstance(X, LazyRows | GPURows):
         return X
@@ -46,7 +46,7 @@ def channels_last(X: Any, units: Units, name: str = "X") -> Any:
         )
     if X.ndim == 4 and X.shape[3] <= 4 < min(X.shape[1:3]):
         raise ValueError(f"{name} has shape {X.shape}, but must be (n, C, H, W). {_CHANNELS_LAST}")
-    check_values(X, units)
+    check_values(X, units, held_out)
     return wrapped(X[..., None] if X.ndim == 3 else X.transpose(0, 2, 3, 1))
 
 

@@ -120,7 +120,7 @@ class MixtureModel(Generative, ReadsLabels):
 M = TypeVar("M", bound=PointwiseMixture)
 _SCALES = several(POSITIVE.holds, "two numbers above 0, for the first group and for the others", 2)
 
-# %% ../../nbs/3_pmrbm/30_pmrbm.ipynb #deffb7e2
+# %% ../../nbs/3_pmrbm/30_pmrbm.ipynb #5c015f49
 @savable
 @configured
 class PMRBM(GatedModel, MixtureModel):
@@ -191,7 +191,7 @@ class PMRBM(GatedModel, MixtureModel):
             if rbm.__sklearn_is_fitted__():  # leave a usable model, from the units learned so far
                 self._begin_from(rbm, X, None, seed)
             raise
-        check_same_features(rbm, X)
+        check_same_features(rbm, self)
         self._begin_from(rbm, X, labels, seed)
 
     def _begin_from(self, rbm: RBM, X: Any, labels: Array | None, seed: int) -> None:

@@ -58,7 +58,7 @@ def split_units(p: Parameters, scores: Array, sizes: Sequence[int]) -> list[Para
         for r, units in enumerate(share_out(scores, sizes))
     ]
 
-# %% ../../nbs/3_pmrbm/20_groups.ipynb #207e6852
+# %% ../../nbs/3_pmrbm/20_groups.ipynb #782b3272
 PRETRAIN = Requirement(lambda x: x is None or isinstance(thawed(x), RBM), "None, or an RBM")
 _SIZES = several(whole(1).holds, "a tuple with one size for each group, such as (500, 500)")
 GROUP_SIZES = either(whole(1), _SIZES)
@@ -81,11 +81,17 @@ def pretrainer(given: RBM | None, least: int, units: int, seed: int, shared: dic
     return rbm
 
 
-def check_same_features(pretrained: Any, X: Any) -> None:
-    if pretrained.n_features_in_ != X.shape[1]:
-        raise ValueError(
-            f"pretrain was fitted on {pretrained.n_features_in_} features, but X has {X.shape[1]}."
-        )
+def check_same_features(pretrained: Any, model: Any) -> None:
+    """Raise unless `model` is being fitted on the columns that `pretrained` was."""
+    if (theirs := pretrained.n_features_in_) != (ours := model.n_features_in_):
+        raise ValueError(f"pretrain was fitted on {theirs} features, but X has {ours}.")
+    names = [getattr(x, "feature_names_in_", None) for x in (pretrained, model)]
+    for was, now in zip(*(() if x is None else x for x in names), strict=False):
+        if was != now:
+            raise ValueError(
+                f"pretrain was fitted with the column {was!r} where X has {now!r}. "
+                "The feature names should match, in the same order."
+            )
 
 
 def ranking_labels(y: Any, n_rows: int, unlabelled: Any) -> Array | None:

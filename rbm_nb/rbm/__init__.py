@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ScoredModel', 'RBM']
 
-# %% ../../nbs/1_rbm/60_rbm.ipynb #e39f39d9
+# %% ../../nbs/1_rbm/60_rbm.ipynb #ade71502
 from typing import Any
 
 import numpy as np
@@ -13,14 +13,15 @@ from sklearn.utils.metaestimators import available_if
 
 from ..backends.interface import Array, DeviceArray, Parameters
 from ..core.checks import is_very_sparse
-from ..core.estimator import GibbsModel
 from ..core.fitted import Runner
+from ..core.gibbs import GibbsModel
 from ..core.layers import Layer
 from ..core.maps import LazyRows
 from ..core.samplers import Sampler
 from ..core.saving import savable
 from ..core.settings import configured, whole
 from ..core.units import UNITS
+from .drop_in import LikeBernoulliRBM
 from .start import DenseModel
 from .steps import continued
 from .stopping import StoppingModel
@@ -93,10 +94,10 @@ class ScoredModel(DenseModel):
         """
         return float(self.score_samples(X).mean())
 
-# %% ../../nbs/1_rbm/60_rbm.ipynb #da6d7813
+# %% ../../nbs/1_rbm/60_rbm.ipynb #2076323f
 @savable
 @configured
-class RBM(StoppingModel, ScoredModel, GibbsModel):
+class RBM(LikeBernoulliRBM, StoppingModel, ScoredModel, GibbsModel):
     """A restricted Boltzmann machine. By default it sets its own steps, and stops by itself.
 
     Examples
@@ -107,7 +108,14 @@ class RBM(StoppingModel, ScoredModel, GibbsModel):
     (1797, 64)
     """
 
-    def sample(self, n_samples: int = 1, n_steps: int = 1000, n_temperatures: int = 1) -> Array:
+    def sample(
+        self,
+        n_samples: int = 1,
+        n_steps: int = 1000,
+        n_temperatures: int = 1,
+        *,
+        random_state: Any = None,
+    ) -> Array:
         """Rows from the model, each the end of its own chain. Each call draws afresh.
 
         After training with weighted chains, these start from samples that the model kept, and jump
@@ -121,6 +129,8 @@ class RBM(StoppingModel, ScoredModel, GibbsModel):
             Gibbs steps in each chain, 1 or more.
         n_temperatures : int, default=1
             Above 1, the chains use parallel tempering, and can cross between modes.
+        random_state : int or RandomState, default=None
+            A seed for this call, as for `gibbs`.
 
         Returns
         -------
@@ -140,7 +150,7 @@ class RBM(StoppingModel, ScoredModel, GibbsModel):
             return continued(layer, layer.backend.upload(kept), len(v), steps)
 
         plain = None if (kept := self._kept_samples()) is None else resumed
-        return self._draw(start, n_steps, tempered if n_temperatures > 1 else plain)
+        return self._draw(start, n_steps, random_state, tempered if n_temperatures > 1 else plain)
 
     def _transform(self, X: Any) -> Array:
         if not (self._units.states and is_very_sparse(X)):

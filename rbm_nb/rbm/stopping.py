@@ -182,7 +182,7 @@ class WeightedModel(ChoosingModel):
             for name, X in probes.items()
         } | super()._scores(probes)
 
-# %% ../../nbs/1_rbm/56_stopping.ipynb #6315b198
+# %% ../../nbs/1_rbm/56_stopping.ipynb #af83ae7c
 WARM_UP, PATIENCE, SETTLING, MOST_HELD_OUT = 1250, 500, 1000, 5000
 
 
@@ -203,6 +203,10 @@ class StoppingModel(WeightedModel):
 
     def _begin(self, *arguments: Any, **others: Any) -> None:
         super()._begin(*arguments, _search={}, best_iter_=None, **others)
+
+    def _restart(self) -> None:
+        super()._restart()
+        self._search, self.best_iter_ = {}, None
 
     def _stops(self, n_rows: int, given: bool) -> bool:
         auto = self._weighted and self.n_iter == "auto" and (given or n_rows >= 10)

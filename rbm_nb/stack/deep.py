@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['DeepNetwork', 'first_head', 'DeepPMRBM']
 
-# %% ../../nbs/4_stacking/40_deep.ipynb #ecce7a97
+# %% ../../nbs/4_stacking/40_deep.ipynb #59d8989a
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
 from itertools import pairwise
@@ -16,7 +16,7 @@ import numpy as np
 from ..backends.interface import DeviceArray, Parameters, Rule
 from ..backends.plain import Workspace
 from ..core.classifier import Classifier
-from ..core.fitted import seeded_copy, thawed, weights_of
+from ..core.fitted import seeded_copy, statistics_of, thawed, weights_of
 from ..core.layers import Layer
 from ..core.saving import savable
 from ..core.settings import SHARE, Count, Flag, NotNegative, Requirement, configured, new_seed
@@ -64,7 +64,7 @@ def first_head(sizes: Sequence[int], seed: int) -> list[Parameters]:
         for n, m in pairwise(sizes)
     ]
 
-# %% ../../nbs/4_stacking/40_deep.ipynb #f8f54960
+# %% ../../nbs/4_stacking/40_deep.ipynb #8901982a
 _PRETRAIN = Requirement(lambda x: x is None or isinstance(thawed(x), PMRBM), "None, or a PMRBM")
 
 
@@ -121,7 +121,7 @@ class DeepPMRBM(Classifier, GatedModel):
 
         def pretrain(X: Any) -> Any:
             base.fit(X, codes)
-            check_same_features(base, X)
+            check_same_features(base, self)
             return thawed(base)
 
         def add_head(h: Any) -> list[Parameters]:
@@ -130,7 +130,7 @@ class DeepPMRBM(Classifier, GatedModel):
         pmrbm, head = train_greedily([Level(pretrain), Level(add_head)], X)
         kept = {"n_sweeps_": pmrbm.n_sweeps, "group_scales_": pmrbm.group_scales}
         groups = weights_of(pmrbm)[: len(pmrbm.components_)]
-        self._begin([*groups, *head], seed, mean_=pmrbm.mean_, scale_=pmrbm.scale_, **kept)
+        self._begin([*groups, *head], seed, **statistics_of(pmrbm), **kept)
 
     def _safe_rate(self) -> float:
         return 2.0
