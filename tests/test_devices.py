@@ -107,7 +107,7 @@ def test_a_batch_of_more_rows_than_one_launch_names(gpu):
 def test_likelihoods_and_tempered_samples(gpu, X, method):
     def results(device):
         rbm = on(device, "cd").fit(X)
-        scores = log_likelihood(rbm, X, method, n_chains=4, n_steps=10, random_state=0)
+        scores = log_likelihood(rbm, X, method, n_chains=4, n_steps=10, random_state=0, check=False)
         return {"scores": scores, "samples": rbm.sample(5, 3, n_temperatures=3)}
 
     assert_same(results("cuda"), results("cpu"))

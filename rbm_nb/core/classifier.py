@@ -17,7 +17,7 @@ from ..backends.interface import Array
 from .estimator import Model
 from .labels import ReadsLabels, label_column, read_labels
 
-# %% ../../nbs/internals/core/70_classifier.ipynb #eb269e21
+# %% ../../nbs/internals/core/70_classifier.ipynb #55410262
 class Classifier(ClassifierMixin, Model, ReadsLabels):
     """A model that learns from labels, and predicts them.
 
@@ -27,7 +27,8 @@ class Classifier(ClassifierMixin, Model, ReadsLabels):
         The labels, which may be numbers or strings.
     """
 
-    _before_they_existed = (("unlabelled", -1),)
+    _before_they_existed = {"unlabelled": -1}
+    classes_: Array
 
     def predict_proba(self, X: Any) -> Array:
         """The probability of each class.

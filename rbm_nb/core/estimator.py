@@ -210,7 +210,7 @@ class Planned(Trainable):
             raise
         return X, labels, X_val
 
-# %% ../../nbs/internals/core/50_estimator.ipynb #c7ac3510
+# %% ../../nbs/internals/core/50_estimator.ipynb #a5ed9e57
 class Monitored(Planned):
     """A model that is scored as it trains."""
 
@@ -251,7 +251,7 @@ class Monitored(Planned):
             self._restart()
         if warm and run.get("data") != data and not (self.n_iter_ or self._progress["batch"]):
             self._meet(X)
-        self._run = {"data": data}
+        self._run: dict[str, Any] = {"data": data}
 
     def _restart(self) -> None:
         self.__dict__.update(_progress=self._progress | {"batch": 0}, n_iter_=0)

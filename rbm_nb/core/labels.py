@@ -5,9 +5,9 @@
 # %% auto #0
 __all__ = ['label_column', 'read_labels', 'ReadsLabels']
 
-# %% ../../nbs/internals/core/45_labels.ipynb #8226af87
+# %% ../../nbs/internals/core/45_labels.ipynb #185c88a0
 from dataclasses import KW_ONLY
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from sklearn.utils import column_or_1d
@@ -17,7 +17,7 @@ from ..backends.arrays import on_host
 from ..backends.interface import Array
 from .settings import Estimator, Requirement, configured
 
-# %% ../../nbs/internals/core/45_labels.ipynb #9ce94db5
+# %% ../../nbs/internals/core/45_labels.ipynb #ebeb20b5
 _MINUS_ONE = ("-1", "-1.0")  # a list that mixes it with strings reaches us as text
 
 
@@ -81,4 +81,4 @@ class ReadsLabels(Estimator):
 
     _: KW_ONLY
     unlabelled: Annotated[int | str | None, _UNLABELLED] = "auto"
-    _before_they_existed = (("unlabelled", None),)  # for files that do not mention it
+    _before_they_existed: ClassVar[Any] = {"unlabelled": None}  # for files that do not mention it

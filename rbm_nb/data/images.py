@@ -81,7 +81,7 @@ def as_bytes(pixels: Array) -> Array:
     """
     return pixels if pixels.dtype == np.uint8 else (pixels * 255.0 + 0.5).astype(np.uint8)
 
-# %% ../../nbs/internals/data/20_images.ipynb #fe42f5e5
+# %% ../../nbs/internals/data/20_images.ipynb #a508df82
 def _pixels(picture: Picture, mode: str) -> Array:
     """Grey or RGB, as uint8 or as floats in [0, 1]."""
     if isinstance(picture, np.ndarray):
@@ -119,7 +119,7 @@ def _from_file(file: Any, mode: str) -> Array:
 
     high, again = _decoded(image, "RGB"), Image.open(file)
     again.tile = [tile._replace(args=swapped(tile.args)) for tile in tiles]
-    return high.astype(np.uint16) << 8 | _decoded(again, "RGB")
+    return np.asarray(high.astype(np.uint16) << 8 | _decoded(again, "RGB"))
 
 
 def _decoded(image: Image.Image, mode: str) -> Array:
@@ -174,7 +174,7 @@ def stretched(grey: Array) -> Array:
     low, high = max(float(grey.min()), dark - reach), min(float(grey.max()), light + reach)
     return grey if (low, high) == (0, 1) else ((grey - low) / (high - low or 1)).clip(0, 1)
 
-# %% ../../nbs/internals/data/20_images.ipynb #5e8b6fee
+# %% ../../nbs/internals/data/20_images.ipynb #bf2ac3d3
 def list_pictures(pictures: str | Path | Iterable[Picture]) -> list[Picture]:
     """List the pictures in a folder, without decoding them. It warns of what it leaves out.
 
@@ -188,7 +188,7 @@ def list_pictures(pictures: str | Path | Iterable[Picture]) -> list[Picture]:
     list
         A folder's image files are in order of name.
     """
-    shape = getattr(pictures, "shape", ())
+    shape: Any = getattr(pictures, "shape", ())
     if isinstance(pictures, Image.Image) or len(shape) == 2 or (len(shape) == 3 and shape[2] <= 4):
         raise ValueError("Give a list of images, or a folder. For one image, pass [image].")
     if not isinstance(pictures, str | Path):

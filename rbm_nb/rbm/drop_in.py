@@ -15,7 +15,7 @@ from ..core.settings import new_seed
 from .start import DenseModel
 from .steps import KEPT
 
-# %% ../../nbs/internals/core/55_drop_in.ipynb #c2f0050f
+# %% ../../nbs/internals/core/55_drop_in.ipynb #7e0bbb1b
 class LikeBernoulliRBM(DenseModel):
     """A dense model that can take the place of scikit-learn's.
 
@@ -86,7 +86,7 @@ class LikeBernoulliRBM(DenseModel):
 
     def _start(self, X: Any, y: Any) -> None:
         super()._start(X, y)
-        vars(self).pop("_assigned", None)
+        self.__dict__.pop("_assigned", None)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

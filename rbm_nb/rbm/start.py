@@ -5,8 +5,8 @@
 # %% auto #0
 __all__ = ['first_spread', 'first_weights', 'top_variance', 'sampled_variance', 'effective_units', 'safe_rate', 'DenseModel']
 
-# %% ../../nbs/1_rbm/50_start.ipynb #11dea5cf
-from typing import Annotated, Any, cast
+# %% ../../nbs/1_rbm/50_start.ipynb #23461bbf
+from typing import Annotated, Any, ClassVar, cast
 
 import numpy as np
 from scipy import sparse
@@ -64,7 +64,7 @@ def safe_rate(variance: float, K: float, units: Units, persistent: bool) -> floa
     least = units.span**2  # wider states make the same step count for more
     return 0.25 / max(least, variance / 4) if persistent else 1 / max(least, variance / 40)
 
-# %% ../../nbs/1_rbm/50_start.ipynb #9edb284e
+# %% ../../nbs/1_rbm/50_start.ipynb #e9978a19
 @configured
 class DenseModel(Generative):
     """One layer of hidden units, each joined to every visible unit.
@@ -89,6 +89,7 @@ class DenseModel(Generative):
 
     n_components: Count = 256
     visible: Annotated[str, key_of(UNITS)] = "bernoulli"
+    _variance: ClassVar[Any]
 
     def _start(self, X: Any, y: Any) -> None:
         mean, seed, units = column_means(X), new_seed(self.random_state), self._units
@@ -110,7 +111,7 @@ class DenseModel(Generative):
     def _meet(self, X: Any) -> None:
         super()._meet(X)
         if self._variance is None:  # its weights were assigned
-            self._variance = sampled_variance(X, self.scale_)
+            self.__dict__.update(_variance=sampled_variance(X, self.scale_))
 
     def _first_spread(self, D: int) -> float:
         return first_spread(D, self.n_components, self._units, self._persistent)
