@@ -1,5 +1,6 @@
 """Models give the same results on a GPU as on the CPU. Without `--gpu`, a stand-in plays it."""
 
+import subprocess
 import sys
 from collections import Counter
 
@@ -11,7 +12,7 @@ from zoo import ZOO, build, data_for, on, outputs
 
 from rbm_nb import RBM, DivergenceError, load, log_likelihood, save
 from rbm_nb.backends import devices
-from rbm_nb.backends.cuda import graphs, loading, products
+from rbm_nb.backends.cuda import graphs, loading
 from rbm_nb.backends.devices import get_backend, gpu_trouble
 from rbm_nb.core import training
 
@@ -102,31 +103,19 @@ def test_a_batch_of_more_rows_than_one_launch_names(gpu):
     assert_array_equal(out.get(), X[rows].astype(np.float32))
 
 
-def test_large_products_go_to_cublas_and_are_not_recorded(gpu, X, monkeypatch):
-    monkeypatch.setattr(products, "CUBLAS_FROM", 1)
-    monkeypatch.delattr(graphs.Recorded, "_record")
-    assert_same(*(outputs(on(device, "pcd").fit(X), X) for device in ("cuda", "cpu")))
-
-
-@pytest.mark.parametrize("tile", products.TILES, ids=str)
-def test_every_tile_on_odd_shapes(agree, tile, monkeypatch):
-    monkeypatch.setattr(products, "TILES", [tile])
-    monkeypatch.setattr(products, "plan", products.plan.__wrapped__)
-    rng = np.random.default_rng(0)
-    for m, depth, n in [(1, 1, 1), (261, 17, 131), (7, 333, 5)]:
-        v, W, h = (rng.normal(size=shape) for shape in [(m, depth), (depth, n), (m, n)])
-        agree(lambda b, *a: b.up(*a), v, W, atol=2e-4)
-        agree(lambda b, *a: b.down(*a), h, W, atol=2e-4)
-
-
 @pytest.mark.parametrize("method", ["exact", "forward", "reverse"])
 def test_likelihoods_and_tempered_samples(gpu, X, method):
     def results(device):
         rbm = on(device, "cd").fit(X)
-        scores = log_likelihood(rbm, X, method, n_chains=4, n_steps=10, random_state=0)
+        scores = log_likelihood(rbm, X, method, n_chains=4, n_steps=10, random_state=0, check=False)
         return {"scores": scores, "samples": rbm.sample(5, 3, n_temperatures=3)}
 
     assert_same(results("cuda"), results("cpu"))
+
+
+def test_the_gpu_benchmark_needs_no_downloader():
+    code = "import sys; sys.modules['pooch'] = None; import rbm_nb.benchmarks.gpu"
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_divergence_is_seen(gpu, X):
@@ -139,7 +128,7 @@ def test_ctrl_c_while_recording_leaves_the_gpu_usable(gpu, X, monkeypatch):
 
     def interrupted(self, *arguments):
         run(self, *arguments)
-        if self.graphs == {} and self.recordable:
+        if self.graphs == {} and self.seen:
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
@@ -176,9 +165,17 @@ def test_auto_chooses_a_gpu_that_passes_its_trial(gpu, probing, X):
     assert RBM(3, n_iter=1).fit(X).device_ == "cuda"
 
 
-def test_auto_warns_of_a_gpu_that_fails_its_trial(host_gpu, probing, X, monkeypatch):
+@pytest.mark.parametrize(
+    "name, fault",
+    [
+        ("Graph.launch", lambda graph: None),
+        ("cublas.cublasGemmStridedBatchedEx", lambda *arguments: 13),
+        ("__version__", "13.6.0"),
+    ],
+)
+def test_auto_warns_of_a_gpu_that_fails_its_trial(host_gpu, probing, X, monkeypatch, name, fault):
     probing()
-    monkeypatch.setattr(host_gpu.Graph, "launch", lambda graph: None)
+    monkeypatch.setattr(f"host_gpu.{name}", fault)
     with pytest.warns(UserWarning, match="failed a trial run"):
         assert RBM(3, n_iter=1).fit(X).device_ == "cpu"
     with pytest.raises(RuntimeError, match="failed a trial run"):

@@ -5,22 +5,23 @@
 # %% auto #0
 __all__ = ['CUDABackend', 'trial']
 
-# %% ../../../nbs/internals/cuda/90_backend.ipynb #84ea393a
+# %% ../../../nbs/internals/cuda/90_backend.ipynb #d3aee6d7
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from .graphs import Recorded
+from .cublas import gemm
+from .filter_update import FilterUpdate
 from .loading import Loader
-from .maps import Maps
 from .scores import Scores
 from .units import Draws
 from .update import Update
 from ..interface import Array, DeviceArray, Memory, Parameters, Rule, State
 from ..plain import Stream
 
-# %% ../../../nbs/internals/cuda/90_backend.ipynb #ff45ef00
-class CUDABackend(Update, Maps, Draws, Scores):
+# %% ../../../nbs/internals/cuda/90_backend.ipynb #8a5ebca3
+class CUDABackend(Update, FilterUpdate, Draws, Scores):
     """An NVIDIA GPU, through CuPy."""
 
     name = "cuda"
@@ -28,10 +29,7 @@ class CUDABackend(Update, Maps, Draws, Scores):
     def loader(self, X: Any, mean: Array | None = None, scale: Array | None = None) -> Loader:
         return Loader(self, X, mean, scale)
 
-    def recorded(self, step: Any, stream: Stream) -> Recorded:
-        return Recorded(self, step, stream)
-
-# %% ../../../nbs/internals/cuda/90_backend.ipynb #fd749adc
+# %% ../../../nbs/internals/cuda/90_backend.ipynb #23120eea
 def trial(backend: Any) -> Array:
     """The weights after four steps on fixed data."""
     rng, stream, v = np.random.default_rng(0), Stream(backend, 0), backend.empty((5, 130))
@@ -39,9 +37,12 @@ def trial(backend: Any) -> Array:
     p = Parameters((130, 7), 7, 130).map(lambda shape: backend.upload(rng.normal(0, 0.1, shape)))
     memory = Memory.blank(p)
 
+    product = partial(gemm, backend) if isinstance(backend, CUDABackend) else np.matmul
+
     def step(v: DeviceArray, rule: Rule) -> None:
-        h = np.tanh(backend.up(v, p.W) + p.b)
-        fantasy = backend.down(h, p.W) + stream.normal(v.shape)
+        x = backend.correlate(v.reshape(5, 10, 13, 1), p.W.reshape(10, 13, 1, 7)).reshape(5, 7)
+        h = np.tanh(backend.add_bias(x, p.b, x))
+        fantasy = backend.down(h, p.W) + product(h, p.W.T) + stream.normal(v.shape)
         backend.learn(p, memory, State(v, h), State(fantasy, h), rule)
 
     recorded = backend.recorded(step, stream)
