@@ -113,7 +113,7 @@ class Trainable(CheckedModel):
             kept = {"_progress": progress, "learning_rate_": plan.rule.rate}
             yield place, self._attributes(weights) | kept | {"device_": backend.name}
 
-# %% ../../nbs/internals/core/50_estimator.ipynb #8b8e8bb1
+# %% ../../nbs/internals/core/50_estimator.ipynb #26f53431
 @configured
 class Planned(Trainable):
     """A model whose settings say how to train it.
@@ -168,6 +168,10 @@ class Planned(Trainable):
     def _batch_size(self) -> int:
         return self.batch_size
 
+    @property
+    def _weight_decay(self) -> float:
+        return self.weight_decay
+
     def _auto_rate(self) -> float:
         return self._safe_rate() * min(1, self._batch_size / 100)
 
@@ -176,7 +180,7 @@ class Planned(Trainable):
         return int(min(max(10, math.ceil(updates / per_epoch)), 1000))
 
     def _rule(self, rate: float) -> Rule:
-        return Rule(rate, float(self.momentum), float(self.weight_decay), offset_rate=0.05)
+        return Rule(rate, float(self.momentum), float(self._weight_decay), offset_rate=0.05)
 
     def _plan(self, batch_size: int, epochs: int, anneal: bool) -> Plan:
         rate = self._auto_rate() if self.learning_rate == "auto" else self.learning_rate

@@ -17,7 +17,7 @@ from ..core.layers import Layer
 from ..core.samplers import Sampler
 from ..core.units import sigmoid, softmax
 
-# %% ../../nbs/1_rbm/52_chains.ipynb #7edd7416
+# %% ../../nbs/1_rbm/52_chains.ipynb #28afb6e3
 def log_mass(layer: Layer, v: DeviceArray, x: DeviceArray) -> DeviceArray:
     """U(v) - F(v) for each row, given `x = v W`."""
     hidden = layer.backend.sum_log_normalisers(layer.hidden_units, x, layer.p.b)
@@ -60,10 +60,14 @@ class Population:
         self.log_mass += self.change
         self.log_weight += self.change
 
-    def picked(self, n: int) -> tuple[DeviceArray, DeviceArray]:
-        """`v` and `x` for `n` rows of equal weight. Each chain is copied as its weight deserves."""
+    def picks(self, n: int) -> DeviceArray:
+        """`n` chain numbers, among which each chain comes as often as its weight deserves."""
         places = (self.work.constant((n,), tuple(range(n))) + self.work.stream.uniform((1,))) / n
-        rows = self.backend.systematic_picks(self.log_weight, places)
+        return self.backend.systematic_picks(self.log_weight, places)
+
+    def picked(self, n: int) -> tuple[DeviceArray, DeviceArray]:
+        """`v` and `x` for `n` rows of equal weight."""
+        rows = self.picks(n)
         return np.take(self.v, rows, axis=0), np.take(self.x, rows, axis=0)
 
 # %% ../../nbs/1_rbm/52_chains.ipynb #7398831d

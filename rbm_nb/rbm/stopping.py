@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['WARM_UP', 'PATIENCE', 'SETTLING', 'MOST_HELD_OUT', 'ChoosingModel', 'WeightedModel', 'StoppingModel']
 
-# %% ../../nbs/1_rbm/56_stopping.ipynb #a150b449
+# %% ../../nbs/1_rbm/56_stopping.ipynb #9b69eb69
 import math
 import zlib
 from collections.abc import Iterator
@@ -18,14 +18,14 @@ from ..backends.interface import Array, Step
 from ..core.checks import some_rows
 from ..core.estimator import Pauses
 from ..core.fitted import Runner
-from ..core.settings import AUTO, FLAG, FRACTION, configured, either, whole
+from ..core.settings import AUTO, FLAG, FRACTION, NOT_NEGATIVE, configured, either, whole
 from ..core.training import Plan, rows_apart
 from .chains import WeightedChains
 from .start import DenseModel
-from .steps import KEPT, LEAD, RATE, EquilibriumStep, tracker_of
+from .steps import KEPT, LEAD, RATE, EquilibriumStep, rows_that_fit, tracker_of
 from .tempering import base_bias
 
-# %% ../../nbs/1_rbm/56_stopping.ipynb #84cf67ca
+# %% ../../nbs/1_rbm/56_stopping.ipynb #93435476
 @configured
 class ChoosingModel(DenseModel):
     """A dense model whose settings choose among the samplers.
@@ -49,6 +49,9 @@ class ChoosingModel(DenseModel):
         much quicker, and only good for features. "auto" is True, unless there is a
         `sparsity_target` or `sample_visibles` is False. Given a `learning_rate`, "auto" trains
         binary units like `BernoulliRBM`, so that the rate means the same, and others by CD.
+    weight_decay
+        The L2 penalty on the weights. "auto" is 0.0001, or 0 for weighted chains. They do not damp
+        it as they do the gradient, so it pulls hardest on the principal axes.
     centering
         Take steps in centred coordinates. "auto" does, except when training like `BernoulliRBM`.
     weighted
@@ -70,6 +73,7 @@ class ChoosingModel(DenseModel):
     cd_steps: Annotated[Any, either(AUTO, whole(1))] = "auto"
     persistent: Annotated[Any, either(AUTO, FLAG)] = "auto"
     centering: Annotated[Any, either(AUTO, FLAG)] = "auto"
+    weight_decay: Annotated[Any, either(AUTO, NOT_NEGATIVE)] = "auto"
     weighted: Annotated[bool | str, either(AUTO, FLAG)] = "auto"
     early_stopping: Annotated[bool | str, either(AUTO, FLAG)] = "auto"
     validation_fraction: Annotated[float, FRACTION] = 0.1
@@ -104,7 +108,13 @@ class ChoosingModel(DenseModel):
     @property
     def _batch_size(self) -> int:
         auto = 10 if self._like_bernoulli_rbm else 100
+        auto = rows_that_fit(auto, self.n_features_in_) if self._weighted else auto
         return auto if self.batch_size == "auto" else int(self.batch_size)
+
+    @property
+    def _weight_decay(self) -> float:
+        auto = 0.0 if self._weighted else DenseModel.weight_decay
+        return auto if self.weight_decay == "auto" else float(self.weight_decay)
 
     @property
     def _centering(self) -> bool:
@@ -124,7 +134,7 @@ class ChoosingModel(DenseModel):
                 "persistent=False, weighted=False, sample_visibles=False and n_temperatures above 1."
             )
 
-# %% ../../nbs/1_rbm/56_stopping.ipynb #d97a9679
+# %% ../../nbs/1_rbm/56_stopping.ipynb #046a60bc
 class WeightedModel(ChoosingModel):
     """A dense model that can train with weighted chains, and report its likelihood."""
 
@@ -151,7 +161,8 @@ class WeightedModel(ChoosingModel):
     def _stepper(self, runner: Runner, plan: Plan) -> Step:
         if not self._weighted:
             return super()._stepper(runner, plan)
-        sampler = WeightedChains(self._cd_steps, n_chains=max(100, plan.batch_size))
+        n_chains = max(rows_that_fit(100, self.n_features_in_), plan.batch_size)
+        sampler = WeightedChains(self._cd_steps, n_chains=n_chains)
         base, done = runner.backend.upload(base_bias(self)), self._progress["step"]
         saved = runner.work.chains.get("training v")
         if self._kept_samples() is None or saved is None or len(saved) != sampler.n_chains:
@@ -180,7 +191,7 @@ class WeightedModel(ChoosingModel):
             for name, X in probes.items()
         } | super()._scores(probes)
 
-# %% ../../nbs/1_rbm/56_stopping.ipynb #2da70741
+# %% ../../nbs/1_rbm/56_stopping.ipynb #3f7ad575
 WARM_UP, PATIENCE, SETTLING, MOST_HELD_OUT = 1250, 500, 1000, 5000
 
 
@@ -203,6 +214,10 @@ class StoppingModel(WeightedModel):
 
     def _begin(self, *arguments: Any, **others: Any) -> None:
         super()._begin(*arguments, _search={}, best_iter_=None, **others)
+
+    def _restart(self) -> None:
+        super()._restart()
+        self._search, self.best_iter_ = {}, None
 
     def _stops(self, n_rows: int, given: bool) -> bool:
         auto = self._weighted and self.n_iter == "auto" and (given or n_rows >= 10)
