@@ -27,7 +27,7 @@ from rbm_nb.experiments.density_scores import (
 from .runs import Record, Run, table
 from ..rbm import RBM
 
-# %% ../../nbs/experiments/26_density.ipynb #3b09a32c
+# %% ../../nbs/experiments/26_density.ipynb #82a52ae6
 MELCHIOR, ID_SPN = "centred RBM", "ID-SPN"
 PUBLISHED = {
     "mushrooms": (-13.17, MELCHIOR),
@@ -42,15 +42,15 @@ HELD_OUT, SINGLE_RUNGS = ("dna", "nltcs", "baudio"), 10_000
 
 
 def default_density(name: str, seed: int) -> Record:
-    train, _, test = load_density(name)
-    rbm = RBM(random_state=seed).fit(train)
+    train, validation, test = load_density(name)
+    rbm = RBM(random_state=seed).fit(train, X_val=validation)
     single = partial(mean_nats, rbm, test, seed, check=False, n_steps=SINGLE_RUNGS)
     both = {way: single(way)["nats"] for way in ("forward", "reverse")}
     return mean_nats(rbm, test, seed) | both | {"epochs": rbm.n_iter_}
 
-# %% ../../nbs/experiments/26_density.ipynb #eceb56b9
+# %% ../../nbs/experiments/26_density.ipynb #bbd47a4d
 PEERS = {"scikit-learn": train_sklearn, "rbms": train_rbms}
-RATES = [0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0]
+RATES = [0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0]
 
 
 def peer_density(run: Run, peer: str, name: str, seeds: Sequence[int]) -> Record:

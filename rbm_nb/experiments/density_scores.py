@@ -56,8 +56,8 @@ def nearest_bits(rows: Array, known: Array) -> Array:
     """The number of bits by which each binary row differs from the nearest known one."""
     return np.asarray(np.rint(pairwise_distances_argmin_min(rows, known)[1] ** 2))
 
-# %% ../../nbs/internals/tools/72_density_peers.ipynb #09ff66f5
-N_HIDDEN, SKLEARN_UPDATES, RBMS_UPDATES, RBMS_STEPS = 256, 10_000, 3000, 5
+# %% ../../nbs/internals/tools/72_density_peers.ipynb #974b6931
+N_HIDDEN, SKLEARN_UPDATES, RBMS_UPDATES, RBMS_STEPS = 256, 6000, 3000, 5
 
 
 def train_sklearn(X: Array, rate: float, seed: int) -> Parameters:
