@@ -165,4 +165,4 @@ def test_each_experiment_on_the_default_runs_small(name, words, tmp_path, monkey
     record = read_record(tmp_path / f"{name}.json")
     assert record.keys() == read_record(RESULTS / f"{name}.json").keys()
     if name == "mnist-fixed":
-        assert record["settings"] == mnist_fixed.CANDIDATES[1]
+        assert record["rows"]["ours"]["settings"] == mnist_fixed.CANDIDATES[1]

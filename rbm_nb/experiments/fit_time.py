@@ -15,7 +15,7 @@ from ..data.mnist import load_mnist
 from .runs import Record, Run, table
 from ..rbm import RBM
 
-# %% ../../nbs/experiments/62_fit_time.ipynb #1b84f030
+# %% ../../nbs/experiments/62_fit_time.ipynb #43d3bbd2
 TIMED_SIZES = (5000, 50_000)
 
 
@@ -28,23 +28,16 @@ def timed_fit(n_rows: int, seed: int) -> Record:
 
 
 def fit_time(folder: str | Path = "runs", seed: int = 0, verbose: bool = True) -> Record:
-    """The seconds that a default fit takes, over three seeds. Keep the machine idle."""
-    run, seeds = Run("fit-time", folder), range(seed, seed + 3)
-    sizes = {
-        str(n): [run.cell(timed_fit, n, s) for s in seeds]
-        for n in tqdm(TIMED_SIZES, "sizes", disable=not verbose)
-    }
+    """The seconds that a default fit takes, at each size. Keep the machine idle."""
+    run, bar = Run("fit-time", folder), tqdm(TIMED_SIZES, "sizes", disable=not verbose)
+    sizes = {str(n): run.cell(timed_fit, n, seed) for n in bar}
     return run.finish(data="MNIST in grey levels", seed=seed, sizes=sizes)
 
 
 def fit_time_table(record: Record) -> str:
-    """Seconds and epochs for each seed."""
+    """Seconds and epochs at each size."""
     rows = [
-        [
-            f"{int(n):,}",
-            *(", ".join(str(x[key]) for x in cells) for key in ("fit_seconds", "epochs")),
-        ]
-        + ["; ".join(sorted({x["machine"] for x in cells}))]
-        for n, cells in record["sizes"].items()
+        [f"{int(n):,}", x["fit_seconds"], x["epochs"], x["machine"]]
+        for n, x in record["sizes"].items()
     ]
     return table(["digits", "seconds", "epochs", "machine"], rows)

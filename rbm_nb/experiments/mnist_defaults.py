@@ -27,7 +27,7 @@ from .runs import Record, Run, table
 from ..plots import plot_images
 from ..rbm import RBM
 
-# %% ../../nbs/experiments/32_mnist_defaults.ipynb #a243ae1f
+# %% ../../nbs/experiments/32_mnist_defaults.ipynb #04cd16fe
 TRAINING_SIZES, DIGIT_SAMPLES = (5000, 60_000), 2000
 
 
@@ -60,7 +60,8 @@ def default_digits(recipe: str, n_train: int, seed: int) -> Record:
     classifier.fit(rbm.transform(X[:n_train]), y[:n_train])
     accuracy = round(100 * classifier.score(rbm.transform(X[test:]), y[test:]), 2)
     samples = rbm.sample(DIGIT_SAMPLES)
-    return digit_figures(samples) | {"accuracy": accuracy, "shown": samples[:48].tolist()}
+    fit = {"epochs": rbm.n_iter_, "fit_seconds": round(rbm.history_[-1]["seconds"], 1)}
+    return digit_figures(samples) | fit | {"accuracy": accuracy, "shown": samples[:48].tolist()}
 
 # %% ../../nbs/experiments/32_mnist_defaults.ipynb #4a863aac
 SWAPPED = {"BernoulliRBM": BernoulliRBM, "RBM": RBM}
