@@ -5,12 +5,12 @@
 # %% auto #0
 __all__ = ['URL', 'MD5', 'MOST', 'Caltech', 'load_caltech', 'off_centre']
 
-# %% ../../nbs/internals/data/60_caltech.ipynb #7a426287
+# %% ../../nbs/internals/data/60_caltech.ipynb #a8ad3355
 import tarfile
 import tempfile
 import zipfile
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageOps
@@ -20,7 +20,7 @@ from ..backends.interface import Array
 from .images import Picture, read_colour
 from .mnist import data_folder, fetch
 
-# %% ../../nbs/internals/data/60_caltech.ipynb #afb071b0
+# %% ../../nbs/internals/data/60_caltech.ipynb #534cb2ba
 URL = "https://data.caltech.edu/records/mzrjq-6wc02/files/caltech-101.zip"
 MD5, MOST = "3138e1922a9193bfa496528edbbc45d0", 60
 _ANNOTATION_FOLDERS = {
@@ -103,22 +103,13 @@ def load_caltech(folder: str | Path | None = None) -> Caltech:
     return Caltech._make([*map(np.array, columns), np.fromiter(outlines, object)])
 
 
-def _extract(archive: tarfile.TarFile, folder: Path) -> None:
-    """Plain files only, and inside `folder`. tarfile's own filter needs Python 3.11.4."""
-    for member in archive:
-        path = (folder / member.name).resolve()
-        if member.isfile() and path.is_relative_to(folder.resolve()):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(cast(Any, archive.extractfile(member)).read())
-
-
 def _unpack(archive: Path, root: Path) -> None:
     """The zip file holds two tar files. `root` appears whole, or not at all."""
     with tempfile.TemporaryDirectory(dir=root.parent) as draft, zipfile.ZipFile(archive) as outer:
         for name in outer.namelist():
             if Path(name).name in ("101_ObjectCategories.tar.gz", "Annotations.tar"):
                 with outer.open(name) as file, tarfile.open(fileobj=file, mode="r|*") as inner:
-                    _extract(inner, Path(draft, "set"))
+                    inner.extractall(Path(draft, "set"), filter="data")
         Path(draft, "set").rename(root)
 
 # %% ../../nbs/internals/data/60_caltech.ipynb #9ad2733f
