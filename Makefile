@@ -46,7 +46,7 @@ readme: .venv-dev/ready
 	$(DEV)/python tools/readme.py
 
 .venv-%/ready: settings.ini setup.py pyproject.toml
-	@$(PYTHON) -c 'import sys; sys.version_info < (3, 15) and sys.exit("Python 3.15 or newer is needed: make PYTHON=python3.15 ...")'
+	@$(PYTHON) -c 'import sys; sys.version_info < (3, 14) and sys.exit("Python 3.14 or newer is needed: make PYTHON=python3.14 ...")'
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet --editable '.[$*]'
 	@touch $@

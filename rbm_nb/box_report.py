@@ -18,7 +18,7 @@ from .boxes import with_boxes
 from .core.files import write_atomically
 from .data.folders import DRAWING, sorted_out
 
-# %% ../nbs/internals/tools/15_box_report.ipynb #d446b067
+# %% ../nbs/internals/tools/15_box_report.ipynb #f4e1f488
 Finder = Callable[[Path], dict[str, Any]]
 
 
@@ -42,8 +42,8 @@ def report_boxes(find: Finder, names: Sequence[str], folder: Path | None) -> int
 def _entries(find: Finder, names: Sequence[str], folder: Path | None) -> Iterator[dict[str, Any]]:
     for name in names:
         try:
-            files: Sequence[Path | str]
-            files, left_out = sorted_out(Path(name)) if Path(name).is_dir() else ([name], [])
+            listed: Any = sorted_out(Path(name)) if Path(name).is_dir() else ([name], [])
+            files, left_out = listed
             for other in left_out:
                 print(f"rbm-nb: left out {other}, which is not a photograph", file=sys.stderr)
             if not files:

@@ -184,7 +184,7 @@ def test_swapping_the_import_costs_no_accuracy():
     theirs, ours = (
         make_pipeline(
             kind(100, learning_rate=0.06, n_iter=10, random_state=0),
-            LogisticRegression(C=6000, solver="newton-cg", tol=1e-3),
+            LogisticRegression(alpha=1 / 6000, solver="newton-cg", tol=1e-3),
         )
         .fit(X[~test], y[~test])
         .score(X[test], y[test])

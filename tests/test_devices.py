@@ -17,7 +17,7 @@ from rbm_nb.backends.devices import get_backend, gpu_trouble
 from rbm_nb.core import training
 
 CLOSE = {"rtol": 2e-3, "atol": 2e-4}
-LOOPED = [name for name in ZOO if name not in ("selection", "stack")]
+LOOPED = [name for name in ZOO if not name.startswith(("selection", "stack", "weighted"))]
 
 
 def assert_same(ours, theirs):

@@ -27,7 +27,7 @@ from ..data.images import Picture, as_bytes, read_grey
 from .extractor import WINDOW, Extractor, train_extractor
 from .scanning import STRIDE, Scorer, pyramid, scan
 
-# %% ../../nbs/5_detection/40_mining.ipynb #bd53d01a
+# %% ../../nbs/5_detection/40_mining.ipynb #de400419
 @dataclass
 class WindowSVM:
     """A template for each of the extractor's maps. Called on a grey image, it is a scorer."""
@@ -54,7 +54,7 @@ def fit_svm(
 ) -> WindowSVM:
     windows = np.concatenate([people, others])
     shapes = [m.shape[1:] for m in extractor.maps(windows[:1], backend)]
-    ends = np.cumsum(sizes := np.prod(shapes, axis=1))
+    ends = np.cumsum(sizes := [math.prod(shape) for shape in shapes]).tolist()
     F = np.empty((len(windows), ends[-1]))
     for rows in chunks(len(F), 4 * windows[0].size):
         F[rows] = np.hstack([m.reshape(len(m), -1) for m in extractor.maps(windows[rows], backend)])

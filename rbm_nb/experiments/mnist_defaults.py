@@ -56,7 +56,7 @@ def digit_figures(samples: Array | None = None) -> Record:
 def default_digits(recipe: str, n_train: int, seed: int) -> Record:
     X, y = load_mnist()
     rbm, test = RBM(**RECIPES[recipe], random_state=seed).fit(X[:n_train]), len(X) * 6 // 7
-    classifier = make_pipeline(StandardScaler(), LogisticRegression(C=0.1, max_iter=1000))
+    classifier = make_pipeline(StandardScaler(), LogisticRegression(alpha=10, max_iter=1000))
     classifier.fit(rbm.transform(X[:n_train]), y[:n_train])
     accuracy = round(100 * classifier.score(rbm.transform(X[test:]), y[test:]), 2)
     samples = rbm.sample(DIGIT_SAMPLES)
@@ -74,7 +74,7 @@ def swapped_import(kind: str, epochs: int, seed: int) -> Record:
     X_train, X_test, y_train, y_test = train_test_split(X, y, test_size=0.2, random_state=0)
     pipeline = make_pipeline(
         SWAPPED[kind](n_components=100, learning_rate=0.06, n_iter=epochs, random_state=seed),
-        LogisticRegression(C=6000, solver="newton-cg"),
+        LogisticRegression(alpha=1 / 6000, solver="newton-cg"),
     )
     return {"accuracy": round(100 * pipeline.fit(X_train, y_train).score(X_test, y_test), 2)}
 

@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['log_mass', 'systematic_picks', 'Population', 'log_mean_exp', 'jump', 'WeightedChains', 'Tracker']
 
-# %% ../../nbs/1_rbm/52_chains.ipynb #75f621e9
+# %% ../../nbs/1_rbm/52_chains.ipynb #beb8fc70
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from ..core.layers import Layer
 from ..core.samplers import Sampler
 from ..core.units import sigmoid, softmax
 
-# %% ../../nbs/1_rbm/52_chains.ipynb #28afb6e3
+# %% ../../nbs/1_rbm/52_chains.ipynb #7343ef7a
 def log_mass(layer: Layer, v: DeviceArray, x: DeviceArray) -> DeviceArray:
     """U(v) - F(v) for each row, given `x = v W`."""
     hidden = layer.backend.sum_log_normalisers(layer.hidden_units, x, layer.p.b)
@@ -42,7 +43,7 @@ class Population:
     def place(self, v: DeviceArray, x: DeviceArray) -> None:
         self.v[...], self.x[...], self.log_mass[...] = v, x, log_mass(self.layer, v, x)
 
-    def hiddens(self, x: DeviceArray, draw: bool) -> tuple[DeviceArray, DeviceArray]:
+    def hiddens(self, x: DeviceArray, draw: bool) -> Any:
         layer = self.layer
         return self.backend.activate(layer.hidden_units, x, layer.p.b, self.work.stream_if(draw))
 

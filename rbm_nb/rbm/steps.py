@@ -133,9 +133,9 @@ class Follower:
         self.damp_v.fit(v)
         self.damp_h.fit(self.lead.features(v))
 
-# %% ../../nbs/1_rbm/54_steps.ipynb #7959a389
+# %% ../../nbs/1_rbm/54_steps.ipynb #5bf72182
 class EquilibriumStep:
-    """A step for the training loop, after `done` others. Without `adapt`, the rate is the rule's."""
+    """A step for the training loop, after `done` others. With `adapt`, it sets its own rate."""
 
     def __init__(
         self, layer: Layer, sampler: WeightedChains, base: DeviceArray, done: int, adapt: bool

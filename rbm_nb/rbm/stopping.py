@@ -25,7 +25,7 @@ from .start import DenseModel
 from .steps import KEPT, LEAD, RATE, EquilibriumStep, rows_that_fit, tracker_of
 from .tempering import base_bias
 
-# %% ../../nbs/1_rbm/56_stopping.ipynb #93435476
+# %% ../../nbs/1_rbm/56_stopping.ipynb #5c81702b
 @configured
 class ChoosingModel(DenseModel):
     """A dense model whose settings choose among the samplers.
@@ -131,14 +131,14 @@ class ChoosingModel(DenseModel):
         if self._needs_weights and not self._weighted:
             raise ValueError(
                 "early_stopping=True and weighted=True need weighted chains, which rule out "
-                "persistent=False, weighted=False, sample_visibles=False and n_temperatures above 1."
+                "persistent=False, weighted=False, sample_visibles=False and tempering."
             )
 
-# %% ../../nbs/1_rbm/56_stopping.ipynb #046a60bc
+# %% ../../nbs/1_rbm/56_stopping.ipynb #3a639069
 class WeightedModel(ChoosingModel):
     """A dense model that can train with weighted chains, and report its likelihood."""
 
-    def _checksum(self, attributes: dict[str, Any]) -> int:
+    def _checksum(self, attributes: Any) -> int:
         W, *biases = (attributes[name] for name in self._attributes(self._weights()))
         return sum(zlib.crc32(np.ascontiguousarray(x, np.float32).data) for x in (W.T, *biases))
 
@@ -191,7 +191,7 @@ class WeightedModel(ChoosingModel):
             for name, X in probes.items()
         } | super()._scores(probes)
 
-# %% ../../nbs/1_rbm/56_stopping.ipynb #3f7ad575
+# %% ../../nbs/1_rbm/56_stopping.ipynb #c83eea7e
 WARM_UP, PATIENCE, SETTLING, MOST_HELD_OUT = 1250, 500, 1000, 5000
 
 
@@ -210,14 +210,15 @@ class StoppingModel(WeightedModel):
         The last learning rate, before `anneal` lowered it.
     """
 
-    _before_they_existed: ClassVar = {"weighted": False, "best_iter_": None, "_search": {}}
+    _before_they_existed: ClassVar[Any] = {"weighted": False, "best_iter_": None, "_search": {}}
 
     def _begin(self, *arguments: Any, **others: Any) -> None:
         super()._begin(*arguments, _search={}, best_iter_=None, **others)
 
     def _restart(self) -> None:
         super()._restart()
-        self._search, self.best_iter_ = {}, None
+        self._search: dict[str, Any] = {}
+        self.best_iter_ = None
 
     def _stops(self, n_rows: int, given: bool) -> bool:
         auto = self._weighted and self.n_iter == "auto" and (given or n_rows >= 10)
