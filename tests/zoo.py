@@ -45,7 +45,9 @@ METHODS = [
 
 
 def build(name, **settings):
-    return ZOO[name](**{"n_iter": 2, "batch_size": 8, "random_state": 0} | settings)
+    """With the seed 0, one weighted chain's draw lies within rounding of its threshold."""
+    seed = int(name == "weighted")
+    return ZOO[name](**{"n_iter": 2, "batch_size": 8, "random_state": seed} | settings)
 
 
 def on(device, name, **settings):

@@ -57,7 +57,7 @@ def _even_sample(labels: Array) -> Array:
     rows = (np.flatnonzero(labels == k) for k in range(labels.max() + 1))
     return np.concatenate([some_rows(own, each) for own in rows])
 
-# %% ../../nbs/5_detection/80_localizer.ipynb #a2e0397c
+# %% ../../nbs/5_detection/80_localizer.ipynb #73fa3266
 @savable
 @configured
 class ObjectLocalizer(Estimator):
@@ -181,6 +181,6 @@ class ObjectLocalizer(Estimator):
         """Whitened images, and a hash of the pixels that they came from."""
         white, hashes = [], []
         for grey in map(read_grey, tqdm(list(pictures), "reading", disable=not self.verbose)):
-            white.append(whitened(grey, self.device))
+            white.append(whitened(stretched(grey), self.device))
             hashes.append(joblib.hash(grey))
         return white, joblib.hash(hashes)
