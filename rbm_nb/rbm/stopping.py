@@ -25,7 +25,7 @@ from .start import DenseModel
 from .steps import KEPT, LEAD, RATE, EquilibriumStep, rows_that_fit, tracker_of
 from .tempering import base_bias
 
-# %% ../../nbs/1_rbm/56_stopping.ipynb #5c81702b
+# %% ../../nbs/1_rbm/56_stopping.ipynb #26bc8849
 @configured
 class ChoosingModel(DenseModel):
     """A dense model whose settings choose among the samplers.
@@ -37,7 +37,8 @@ class ChoosingModel(DenseModel):
         adjusting it, and other samplers pick one from the data and the batch size.
     batch_size
         Examples in a step, and the number of persistent chains (of weighted ones, at least 100).
-        "auto" is 100, or 10 when training like `BernoulliRBM`: see `persistent`.
+        "auto" is 100, or 10 when training like `BernoulliRBM`: see `persistent`. Weighted chains
+        take 100 for every 50 rows to a column, up to 500, and fewer on very wide data.
     n_iter
         Epochs, or with early stopping the most that there may be. For weighted chains "auto" is
         80, within 5,000 to 40,000 updates. Otherwise it is enough for 3,000 updates of 100 rows.
@@ -79,6 +80,12 @@ class ChoosingModel(DenseModel):
     validation_fraction: Annotated[float, FRACTION] = 0.1
     n_temperatures: Annotated[int, whole(1)] = 1
 
+    _rows_to_a_column = 0
+
+    def _start(self, X: Any, y: Any) -> None:
+        super()._start(X, y)
+        self._rows_to_a_column = int(X.shape[0] // X.shape[1])
+
     def _asks(self, name: str, answer: bool) -> bool:
         return bool(getattr(self, name) != "auto" and getattr(self, name) == answer)
 
@@ -108,7 +115,9 @@ class ChoosingModel(DenseModel):
     @property
     def _batch_size(self) -> int:
         auto = 10 if self._like_bernoulli_rbm else 100
-        auto = rows_that_fit(auto, self.n_features_in_) if self._weighted else auto
+        if self._weighted:
+            auto *= min(max(1, self._rows_to_a_column // 50), 5)
+            auto = rows_that_fit(auto, self.n_features_in_)
         return auto if self.batch_size == "auto" else int(self.batch_size)
 
     @property
