@@ -51,6 +51,7 @@ def host_gpu(monkeypatch, tmp_path_factory):
 
     monkeypatch.setitem(sys.modules, "cupy", host_gpu)
     monkeypatch.setattr("rbm_nb.backends.cuda.cublas.library", lambda: host_gpu.cublas)
+    monkeypatch.setattr("rbm_nb.backends.cuda.routes.TIMED_FROM", 2**40)  # test_routes.py times
     monkeypatch.setenv("CUPY_CACHE_DIR", str(tmp_path_factory.getbasetemp()))
     monkeypatch.setattr(devices, "gpu_trouble", lambda: None)
     return host_gpu

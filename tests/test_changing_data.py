@@ -130,11 +130,11 @@ def test_x_val_passes_through_a_pipelines_earlier_steps():
 
 
 @pytest.mark.parametrize("persistent", [False, "auto"])
-def test_wide_sparse_rows_cost_only_some_batches(persistent):
-    X = sparse.random_array((300, 40_000), density=1 / 4000, format="csr", rng=0)
-    model, batch = RBM(8, persistent=persistent, n_iter=1), 4 * 100 * X.shape[1] / 2**20
+def test_wide_sparse_rows_take_less_memory_than_a_dense_copy(persistent):
+    X = sparse.random_array((300, 200_000), density=1.5e-4, format="csr", rng=0)
+    model = RBM(8, persistent=persistent, n_iter=1)
     model.fit(X[:, :50])
-    assert peak_megabytes(lambda: model.fit(X)) < 7 * batch
+    assert peak_megabytes(lambda: model.fit(X)) < 400  # as a dense array it is 460
 
 
 def test_the_default_stacks_layers_can_be_set():

@@ -174,7 +174,7 @@ def test_settings_that_do_not_fit_together(X):
         (DeepPMRBM(pretrain=RBM()), "pretrain must be None, or a PMRBM"),
         (DeepPMRBM(dropout=1), "dropout must be"),
         (DiscriminativeRBM(generative_weight=-1), "generative_weight must be"),
-        (RBM(n_temperatures=4), "needs persistent=True"),
+        (RBM(n_temperatures=4, persistent=False), "needs persistent=True"),
     ]:
         with pytest.raises(ValueError, match=words):
             model.fit(X, Y)

@@ -97,7 +97,7 @@ def test_bad_input_changes_nothing(trained, tmp_path):
         (lambda: trained.decision_function(X[0]), r"\(n, 128, 64\)"),
         (lambda: trained.decision_function(X.astype(float)), r"floats in \[0, 1\]"),
         (lambda: trained.decision_function(X * np.nan), "NaN"),
-        (lambda: trained.detect(scene() * 1.0), r"values in \[0, 1\]"),
+        (lambda: trained.detect(scene() * np.nan), "NaN or inf"),
         (lambda: trained.detect(scene(), scale_step=1), "scale_step must be"),
         (lambda: trained.detect(np.zeros((2000, 2000)), min_height=12), "would enlarge"),
         (lambda: clone(trained).set_params(features="hog").fit(X), "features must be"),

@@ -147,6 +147,7 @@ def test_a_step_is_one_replay_with_no_allocation_and_no_copy(host_gpu, name, mon
     monkeypatch.setattr(training, "PAUSE_SECONDS", 1e9)
     X, y = data_for(name)
     model = on("cpu", name).fit(X, y).set_params(device="cuda")
+    events(2)  # which uploads the tables
     extra = events(4) - events(2)
     assert extra.keys() == {"replay", "launch", "kernel"} and extra["replay"] == 2
     assert extra["launch"] == 2 * (2 + hasattr(model, "classes_"))  # rows, labels and dials

@@ -117,6 +117,9 @@ def test_a_large_model_is_annealed_repeatably_on_any_backend(n_rows):
     assert_allclose(scores(X), fast, atol=1e-2)
 
 
+CLOSE = {"rtol": 2e-3, "atol": 2e-4}  # as between the devices everywhere
+
+
 def test_a_rung_is_one_replay_on_a_gpu(host_gpu):
     def events(n_steps):
         before = Counter(host_gpu.events)
@@ -124,6 +127,7 @@ def test_a_rung_is_one_replay_on_a_gpu(host_gpu):
         return Counter(host_gpu.events) - before
 
     rbm = RBM(3, n_iter=0).fit(DIGITS).set_params(device="cuda")
+    events(2)  # which uploads the tables
     extra = events(6) - events(4)
     assert extra.keys() <= {"replay", "launch", "kernel"} and extra["replay"] == 2
 
@@ -134,7 +138,7 @@ def test_the_check_gives_the_same_figure_on_a_gpu(gpu):
         log_likelihood(rbm.set_params(device=device), X, "reverse", n_chains=4, tol=9, **options)
         for device in ("cpu", "cuda")
     )
-    assert_allclose(on_gpu, on_cpu, atol=1e-3)
+    assert_allclose(on_gpu, on_cpu, **CLOSE)
 
 
 def test_what_has_no_likelihood_is_refused():

@@ -13,7 +13,7 @@ FAMILIES = ["tiles 2", "patches", "strips", "frequencies"]
 
 
 @pytest.fixture
-def prefer(monkeypatch, tmp_path):
+def prefer(gpu, monkeypatch, tmp_path):
     """Makes every product take a route of one family, where it is offered one."""
 
     def force(family):
@@ -87,7 +87,9 @@ def test_tensor_cores_cost_under_three_parts_in_a_thousand(gpu, prefer, family):
         assert np.linalg.norm(found - exact) < 3e-3 * np.linalg.norm(exact)
 
 
-def test_only_training_may_round(host_gpu, prefer):
+def test_only_training_may_round(gpu, prefer):
+    if not hasattr(host_gpu := gpu, "events"):
+        pytest.skip("only the stand-in counts calls")
     prefer("cuBLAS")
     (X, _), events = data_for("cd"), host_gpu.events
     before = events["TF32"]
@@ -112,7 +114,7 @@ def test_library_routes_are_recorded_and_replayed(gpu, prefer, name, family):
 def test_the_quickest_route_is_timed_once_and_remembered(gpu, prefer, monkeypatch):
     def biased(device, route, out):
         timed.append(clock(device, route, out))
-        return route.func is not routes.gemm
+        return route.func is not routes.matrix_product
 
     clock, timed, v = routes.milliseconds, [], np.eye(5)
     monkeypatch.setattr(routes, "milliseconds", biased)

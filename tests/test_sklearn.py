@@ -13,6 +13,7 @@ pytestmark = pytest.mark.usefixtures("one_thread")
 BINARY = [RBM(4, n_iter=2), RBM(4, n_iter=2, persistent=True), small_pmrbm(n_iter=2)]
 
 OUT_OF_RANGE = "feeds values above 1, which binary units refuse; passes once they are let through"
+BY_CD = RBM(14, "gaussian", n_iter=100, persistent=False)
 EXPECTED_FAILURES = dict.fromkeys(
     [
         "check_dict_unchanged",
@@ -59,7 +60,7 @@ def test_gaussian_models_pass_every_check(model):
     "model",
     [
         DiscriminativeRBM(8, "gaussian", n_iter=100),
-        SupervisedPMRBM((12, 2), "gaussian", pretrain=RBM(14, "gaussian", n_iter=100), n_iter=80),
+        SupervisedPMRBM((12, 2), "gaussian", pretrain=BY_CD, n_iter=80),
         DeepPMRBM(30, pretrain=small_pmrbm(visible="gaussian", n_iter=10), n_iter=40),
     ],
     ids=lambda model: type(model).__name__,
@@ -80,7 +81,7 @@ def test_binary_models_fail_only_by_refusing_values_above_one(model):
 def test_binary_models_pass_every_check_without_the_upper_limit(model, monkeypatch):
     strict = checks.check_values
 
-    def lenient(X, units):
+    def lenient(X, units, held_out):
         strict(X, UNITS["gaussian"])
         strict(X / max(1, X.max()), units)
 

@@ -135,6 +135,7 @@ def test_one_class_in_one_notebook_is_all_that_knows_of_spins():
     code = [
         re.sub(r'""".*?"""|#.*?\n', "", p.read_text("utf-8"), flags=re.S)
         for p in package.rglob("[a-z]*.py")
+        if "experiments" not in p.parts  # which use spins as any program would
     ]
     assert sum(len(re.findall(r"""["']spin["']|Spin\(""", text)) for text in code) == 2
 

@@ -165,9 +165,20 @@ def _opaque(array: Array) -> Array:
     laid = (shown + (1 - alpha) * (shown.mean() < alpha.mean() / 2)).clip(0, 1)
     return np.asarray(as_bytes(laid) if array.dtype == np.uint8 else laid)
 
-# %% ../../nbs/internals/data/20_images.ipynb #6e606d26
+# %% ../../nbs/internals/data/20_images.ipynb #93d7f090
 def stretched(grey: Array) -> Array:
-    """`grey` from black to white, the same for any gain and offset. A blank picture is all 0."""
+    """Stretch grey levels from black to white, the same for any gain and offset.
+
+    Parameters
+    ----------
+    grey : ndarray of shape (H, W)
+        As `read_grey` gives it.
+
+    Returns
+    -------
+    ndarray of shape (H, W)
+        In [0, 1]. A blank picture is all 0.
+    """
     step = math.ceil(math.sqrt(grey.size / 2**15))
     dark, light = np.quantile(grey[::step, ::step], [0.001, 0.999]).tolist()
     reach = (light - dark) / 4 or math.inf

@@ -24,7 +24,7 @@ from ..core.units import UNITS
 from .groups import PRETRAIN, pretrainer, ranking_labels, t_scores
 from ..rbm import RBM
 
-# %% ../../nbs/3_pmrbm/90_selection.ipynb #3a0e548f
+# %% ../../nbs/3_pmrbm/90_selection.ipynb #ffd90e78
 @savable
 @configured
 class RBMFS(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ReadsLabels):
@@ -115,4 +115,5 @@ class RBMFS(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ReadsLabels):
     def __sklearn_tags__(self) -> Any:
         tags = (self.pretrain or RBM()).__sklearn_tags__()
         tags.target_tags.required, tags.requires_fit = True, True
+        tags.transformer_tags.preserves_dtype = ["float32"]
         return tags

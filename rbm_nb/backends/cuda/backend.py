@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from .cublas import gemm
+from .cublas import matrix_product
 from .filter_update import FilterUpdate
 from .loading import Loader
 from .scores import Scores
@@ -37,7 +37,7 @@ def trial(backend: Any) -> Array:
     p = Parameters((130, 7), 7, 130).map(lambda shape: backend.upload(rng.normal(0, 0.1, shape)))
     memory = Memory.blank(p)
 
-    product = partial(gemm, backend) if isinstance(backend, CUDABackend) else np.matmul
+    product = partial(matrix_product, backend) if isinstance(backend, CUDABackend) else np.matmul
 
     def step(v: DeviceArray, rule: Rule) -> None:
         x = backend.correlate(v.reshape(5, 10, 13, 1), p.W.reshape(10, 13, 1, 7)).reshape(5, 7)

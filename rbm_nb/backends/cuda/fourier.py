@@ -8,9 +8,9 @@ __all__ = ['vertical', 'horizontal', 'of_filters', 'by_frequencies', 'gradient_b
 # %% ../../../nbs/internals/cuda/27_fourier.ipynb #b7293a14
 import numpy as np
 
-from .cublas import gemm
+from .cublas import matrix_product
 from .kernels import Device
-from .strips import aligned, collect
+from .strips import collect, rounded_up
 from ..interface import Array, DeviceArray
 
 # %% ../../../nbs/internals/cuda/27_fourier.ipynb #937a8327
@@ -25,7 +25,7 @@ def _real(z: Array) -> Array:
 
 def _matrix(x: Array) -> Array:
     x = x.reshape(2 * len(x), -1)
-    return np.pad(x, [(0, 0), (0, aligned(x.shape[1]) - x.shape[1])]).astype(np.float32)
+    return np.pad(x, [(0, 0), (0, rounded_up(x.shape[1]) - x.shape[1])]).astype(np.float32)
 
 
 def vertical(H: int, height: int) -> Array:
@@ -49,20 +49,22 @@ def _transforms(device: Device, x: DeviceArray, H: int, W: int) -> tuple[DeviceA
 def _spectrum(device: Device, x: DeviceArray, H: int, W: int) -> DeviceArray:
     """Of `x` padded to H by W: a matrix (image, part and channel) for each frequency."""
     (n, h, w, C), (down, across) = x.shape, _transforms(device, x, H, W)
-    half = gemm(device, down, x.reshape(n, h, w * C)).reshape(-1, 2 * w, C)
-    return gemm(device, across, half).reshape(n, -1, 2 * C).swapaxes(0, 1)
+    half = matrix_product(device, down, x.reshape(n, h, w * C)).reshape(-1, 2 * w, C)
+    return matrix_product(device, across, half).reshape(n, -1, 2 * C).swapaxes(0, 1)
 
 
 def by_frequencies(device: Device, v: DeviceArray, W: DeviceArray, out: DeviceArray) -> None:
     (fh, fw, C, K), (n, h, w, _), (_, high, wide, _) = W.shape, out.shape, v.shape
     on_parts = W.reshape(fh * fw, C, 1, K) * device.constant(_identity).reshape(2, 1, 1, 2, 1)
     transform = device.constant(of_filters, high, wide, fh, fw)[:, : 2 * fh * fw]
-    filters = gemm(device, transform, on_parts.reshape(-1, 2 * C * K)).reshape(-1, 2 * C, 2 * K)
+    filters = matrix_product(device, transform, on_parts.reshape(-1, 2 * C * K)).reshape(
+        -1, 2 * C, 2 * K
+    )
     maps = device.empty((n, len(filters), 2 * K))
-    gemm(device, _spectrum(device, v, high, wide), filters, maps.swapaxes(0, 1))
+    matrix_product(device, _spectrum(device, v, high, wide), filters, maps.swapaxes(0, 1))
     down, across = _transforms(device, out, high, wide)
-    half = gemm(device, across.T, maps.reshape(-1, 2 * wide, K)).reshape(n, -1, w * K)
-    gemm(device, down.T, half, out.reshape(n, h, w * K))
+    half = matrix_product(device, across.T, maps.reshape(-1, 2 * wide, K)).reshape(n, -1, w * K)
+    matrix_product(device, down.T, half, out.reshape(n, h, w * K))
 
 
 def _identity() -> Array:
@@ -74,7 +76,7 @@ def gradient_by_frequencies(
 ) -> None:
     (fh, fw, C, K), (_, high, wide, _) = out.shape, v.shape
     images, maps = (_spectrum(device, x, high, wide) for x in (v, h))
-    filters = gemm(device, images.swapaxes(1, 2), maps).reshape(-1, 2 * C * K)
+    filters = matrix_product(device, images.swapaxes(1, 2), maps).reshape(-1, 2 * C * K)
     transform = device.constant(of_filters, high, wide, fh, fw)[:, : 2 * fh * fw]
-    on_parts = gemm(device, transform.T, filters)
+    on_parts = matrix_product(device, transform.T, filters)
     collect(device, on_parts, ((fh * fw * C, 2 * K),), ((K, 1),), (2, 2 * out.size + K), out)

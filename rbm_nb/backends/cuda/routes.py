@@ -16,7 +16,7 @@ from typing import Any
 
 import joblib
 
-from .cublas import gemm
+from .cublas import matrix_product
 from .graphs import Graph, Graphs
 from .tiles import Axes, tiled
 from ..interface import DeviceArray
@@ -61,7 +61,9 @@ class Products(Graphs):
         """`out = alpha a b + beta out`. Either factor may be a transpose."""
         sides = zip(a.shape + b.shape, a.strides + b.strides, strict=True)
         axes = [((length, step // 4),) for length, step in sides]
-        route = self.route("product", a, b, out, axes, {"cuBLAS": partial(gemm, self, a, b)})
+        route = self.route(
+            "product", a, b, out, axes, {"cuBLAS": partial(matrix_product, self, a, b)}
+        )
         route(out, alpha, beta)
         return out
 
