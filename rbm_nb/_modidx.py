@@ -1957,6 +1957,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                   'rbm_nb.rbm.steps.Follower.learn': ('1_rbm/steps.html#follower.learn', 'rbm_nb/rbm/steps.py'),
                                   'rbm_nb.rbm.steps.Follower.start': ('1_rbm/steps.html#follower.start', 'rbm_nb/rbm/steps.py'),
                                   'rbm_nb.rbm.steps.Follower.tend': ('1_rbm/steps.html#follower.tend', 'rbm_nb/rbm/steps.py'),
+                                  'rbm_nb.rbm.steps.as_states': ('1_rbm/steps.html#as_states', 'rbm_nb/rbm/steps.py'),
                                   'rbm_nb.rbm.steps.average_in': ('1_rbm/steps.html#average_in', 'rbm_nb/rbm/steps.py'),
                                   'rbm_nb.rbm.steps.continued': ('1_rbm/steps.html#continued', 'rbm_nb/rbm/steps.py'),
                                   'rbm_nb.rbm.steps.descended': ('1_rbm/steps.html#descended', 'rbm_nb/rbm/steps.py'),

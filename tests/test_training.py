@@ -30,7 +30,7 @@ def accuracy(features, y):
 
 
 @pytest.mark.parametrize(
-    "model", [RBM(n_iter=20), RBM(persistent=False), PMRBM((100, 100))], ids=str
+    "model", [RBM(), RBM(persistent=False), PMRBM((100, 100))], ids=str
 )
 def test_defaults_learn_small_digits(model, one_thread):
     X, y = load_digits(return_X_y=True)

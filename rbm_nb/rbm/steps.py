@@ -4,15 +4,15 @@
 
 # %% auto #0
 __all__ = ['KEPT', 'N_KEPT', 'N_OFFERS', 'FEW_UNITS', 'STEP_LENGTH', 'LEAD', 'RATE', 'TEND_EVERY', 'rows_that_fit', 'Damper',
-           'continued', 'descended', 'average_in', 'tracker_of', 'Follower', 'EquilibriumStep']
+           'continued', 'as_states', 'descended', 'average_in', 'tracker_of', 'Follower', 'EquilibriumStep']
 
-# %% ../../nbs/1_rbm/54_steps.ipynb #ea23be54
+# %% ../../nbs/1_rbm/54_steps.ipynb #625090e5
 import math
 
 import numpy as np
 
 from ..backends.interface import DeviceArray, Parameters, Rule, State
-from ..backends.plain import operation
+from ..backends.plain import Stream, operation
 from ..core.layers import Layer
 from ..core.training import check_sound
 from .chains import Population, Tracker, WeightedChains, jump
@@ -67,6 +67,15 @@ def continued(layer: Layer, kept: DeviceArray, n: int, steps: int) -> DeviceArra
         chains.gibbs(min(20, steps - done))
     return chains.v.copy()
 
+# %% ../../nbs/1_rbm/54_steps.ipynb #f8e2ac53
+def as_states(layer: Layer, v: DeviceArray) -> DeviceArray:
+    """A draw of two-state units with the means `v`. It leaves the layer's own stream unmoved."""
+    if len(states := layer.units.states) != 2:
+        return v
+    own, low, span = layer.work.stream, states[0], layer.units.span
+    u = Stream(layer.backend, own.seed + 2**62, own.position).uniform(v.shape)
+    return low + span * (low + span * u < v).astype(v.dtype)
+
 # %% ../../nbs/1_rbm/54_steps.ipynb #709e2cd9
 FEW_UNITS = 64
 
@@ -92,7 +101,7 @@ LEAD, RATE, TEND_EVERY = ("lead W", "lead b", "lead c"), "rate", 5
 def tracker_of(layer: Layer) -> Tracker:
     return Tracker(layer, "tracker", rows_that_fit(100, len(layer.p.c)))
 
-# %% ../../nbs/1_rbm/54_steps.ipynb #22115027
+# %% ../../nbs/1_rbm/54_steps.ipynb #dd87bbe3
 class Follower:
     """All that a run keeps beside `layer`, which holds the average."""
 
@@ -116,7 +125,7 @@ class Follower:
         self.share.fill(1)
 
     def learn(self, v: DeviceArray, rule: Rule) -> None:
-        phases = self.sampler.phases(self.lead, v)
+        phases = self.sampler.phases(self.lead, as_states(self.lead, v))
         data, model = (State(self.damp_v(x.v), self.damp_h(x.h)) for x in phases)
         self.lead.learn(data, model, rule)
         self.layer.backend.average_in(self.layer.p, self.lead.p, self.share)

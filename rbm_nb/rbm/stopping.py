@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['WARM_UP', 'PATIENCE', 'SETTLING', 'MOST_HELD_OUT', 'ChoosingModel', 'SizingModel', 'WeightedModel', 'StoppingModel']
 
-# %% ../../nbs/1_rbm/56_stopping.ipynb #9b69eb69
+# %% ../../nbs/1_rbm/56_stopping.ipynb #f169138d
 import math
 import zlib
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ from ..core.settings import AUTO, FLAG, FRACTION, NOT_NEGATIVE, configured, eith
 from ..core.training import Plan, rows_apart
 from .chains import WeightedChains
 from .start import DenseModel
-from .steps import KEPT, LEAD, RATE, EquilibriumStep, rows_that_fit, tracker_of
+from .steps import KEPT, LEAD, RATE, EquilibriumStep, as_states, rows_that_fit, tracker_of
 from .tempering import base_bias
 
 # %% ../../nbs/1_rbm/56_stopping.ipynb #a892d92f
@@ -147,7 +147,7 @@ class SizingModel(ChoosingModel):
     def _cd_steps(self) -> int:
         return 1 + self._weighted if self.cd_steps == "auto" else int(self.cd_steps)
 
-# %% ../../nbs/1_rbm/56_stopping.ipynb #a49dea71
+# %% ../../nbs/1_rbm/56_stopping.ipynb #7610b864
 class WeightedModel(SizingModel):
     """A dense model that can train with weighted chains, and report its likelihood."""
 
@@ -199,12 +199,16 @@ class WeightedModel(SizingModel):
         }
         log_z = tracker_of(runner.machine).log_partition()
         log_z += 0 if self.scale_ is None else float(np.log(self.scale_).sum())
+
+        def free_energy(layer: Any, v: Any) -> Any:
+            return layer.free_energy(as_states(layer, v))
+
         return {
-            f"{name}log_likelihood": -float(runner.call("free_energy", X).mean()) - log_z
+            f"{name}log_likelihood": -float(runner.map(free_energy, X).mean()) - log_z
             for name, X in probes.items()
         } | super()._scores(probes)
 
-# %% ../../nbs/1_rbm/56_stopping.ipynb #c83eea7e
+# %% ../../nbs/1_rbm/56_stopping.ipynb #2908e7fb
 WARM_UP, PATIENCE, SETTLING, MOST_HELD_OUT = 1250, 500, 1000, 5000
 
 
@@ -216,7 +220,8 @@ class StoppingModel(WeightedModel):
     history_ : list of dict
         For each epoch of `fit`: "epoch", "seconds", and the mean squared "reconstruction_error" of
         a sample of the data. Weighted chains add its "log_likelihood" in nats a row, a running
-        estimate that `log_likelihood` can check. Held-out rows add "validation_" and those names.
+        estimate that `log_likelihood` can check; for grey values it is that of one binary draw.
+        Held-out rows add "validation_" and those names.
     best_iter_ : int or None
         With early stopping, the epoch with the best held-out likelihood, which it settled from.
     learning_rate_ : float
