@@ -14,7 +14,7 @@ from rbm_nb.data.density import load_density, load_genomes
 from rbm_nb.data.fixed_mnist import load_fixed_mnist, load_published_weights
 from rbm_nb.data.mnist import load_mnist
 from rbm_nb.data.variations import add_clutter, make_variation, rotate
-from rbm_nb.experiments import calibration, density, density_scores, mnist_fixed
+from rbm_nb.experiments import calibration, density, density_scores
 from rbm_nb.experiments.density_scores import independent_nats, rbm_with
 from rbm_nb.experiments.runs import read_record
 
@@ -131,7 +131,7 @@ SMALL = {
     "mnist_defaults.SWAPPED": {"RBM": lambda **given: RBM(4, n_iter=0)},
     "mnist_defaults.load_mnist": lambda: [x[:2100] for x in load_mnist()],
     "genomes.GENOME_SAMPLES": 50,
-    "mnist_fixed.CANDIDATES": [{"n_iter": 0}, {"n_iter": 1}],
+    "mnist_fixed.FIXED": {"n_iter": 1},
     "mnist_fixed.RBM": lambda _, **given: RBM(8, **given),
     "mnist_fixed.load_published_weights": lambda: open("no such file"),  # noqa: SIM115
     "calibration.CLUSTERED": {"2 clusters": calibration.CLUSTERED["2 clusters"]},
@@ -164,5 +164,3 @@ def test_each_experiment_on_the_default_runs_small(name, words, tmp_path, monkey
     assert words in capsys.readouterr().out
     record = read_record(tmp_path / f"{name}.json")
     assert record.keys() == read_record(RESULTS / f"{name}.json").keys()
-    if name == "mnist-fixed":
-        assert record["rows"]["ours"]["settings"] == mnist_fixed.CANDIDATES[1]

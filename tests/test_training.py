@@ -29,9 +29,7 @@ def accuracy(features, y):
     return cross_val_score(LogisticRegression(max_iter=500), features, y, cv=3).mean()
 
 
-@pytest.mark.parametrize(
-    "model", [RBM(), RBM(persistent=False), PMRBM((100, 100))], ids=str
-)
+@pytest.mark.parametrize("model", [RBM(), RBM(persistent=False), PMRBM((100, 100))], ids=str)
 def test_defaults_learn_small_digits(model, one_thread):
     X, y = load_digits(return_X_y=True)
     assert accuracy(model.set_params(random_state=0).fit_transform(X / 16), y) > 0.91
