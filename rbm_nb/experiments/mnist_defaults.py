@@ -78,15 +78,15 @@ def swapped_import(kind: str, epochs: int, seed: int) -> Record:
     )
     return {"accuracy": round(100 * pipeline.fit(X_train, y_train).score(X_test, y_test), 2)}
 
-# %% ../../nbs/experiments/32_mnist_defaults.ipynb #801f6c97
+# %% ../../nbs/experiments/32_mnist_defaults.ipynb #3442ca4b
 def mnist_defaults(folder: str | Path = "runs", seed: int = 0, verbose: bool = True) -> Record:
-    """Samples by class, and the accuracy of features, over three seeds."""
+    """Samples by class, and the accuracy of features."""
     run, seeds = Run("mnist-defaults", folder), range(seed, seed + 3)
     jobs = {
         (f"{r}, {n:,} digits", s): (default_digits, r, n, s)
         for r in RECIPES
         for n in TRAINING_SIZES
-        for s in seeds
+        for s in (seeds if n == TRAINING_SIZES[0] else [seed])
     }
     models = run.grid(jobs, "fits" * verbose)
     figure, axes = plt.subplots(len(models), figsize=(8, 7), layout="constrained")
