@@ -21,6 +21,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                             'rbm_nb/backends/arrays.py'),
                                         'rbm_nb.backends.arrays.on_host': ( 'internals/backends/arrays.html#on_host',
                                                                             'rbm_nb/backends/arrays.py'),
+                                        'rbm_nb.backends.arrays.small_eigh': ( 'internals/backends/arrays.html#small_eigh',
+                                                                               'rbm_nb/backends/arrays.py'),
                                         'rbm_nb.backends.arrays.to_dense': ( 'internals/backends/arrays.html#to_dense',
                                                                              'rbm_nb/backends/arrays.py'),
                                         'rbm_nb.backends.arrays.wrapped': ( 'internals/backends/arrays.html#wrapped',

@@ -6,18 +6,19 @@
 __all__ = ['KEPT', 'N_KEPT', 'N_OFFERS', 'FEW_UNITS', 'STEP_LENGTH', 'LEAD', 'RATE', 'TEND_EVERY', 'rows_that_fit', 'Damper',
            'continued', 'as_states', 'descended', 'average_in', 'tracker_of', 'Follower', 'EquilibriumStep']
 
-# %% ../../nbs/1_rbm/54_steps.ipynb #625090e5
+# %% ../../nbs/1_rbm/54_steps.ipynb #704b3a50
 import math
 
 import numpy as np
 
+from ..backends.arrays import small_eigh
 from ..backends.interface import DeviceArray, Parameters, Rule, State
 from ..backends.plain import Stream, operation
 from ..core.layers import Layer
 from ..core.training import check_sound
 from .chains import Population, Tracker, WeightedChains, jump
 
-# %% ../../nbs/1_rbm/54_steps.ipynb #61e74d7d
+# %% ../../nbs/1_rbm/54_steps.ipynb #66eadee6
 def rows_that_fit(n: int, width: int) -> int:
     """`n`, or fewer if rows are so wide that they would take much memory."""
     return min(n, max(16, 2**22 // width))
@@ -41,7 +42,7 @@ class Damper:
         for _ in range(2):
             axes = backend.up(backend.down(axes, centred), centred) / len(sample)
             rows = backend.download(axes).astype(float)
-            squares, turn = np.linalg.eigh(np.einsum("ik,jk", rows, rows))
+            squares, turn = small_eigh(np.einsum("ik,jk", rows, rows))
             variance = np.sqrt(np.maximum(squares, 1e-10 * squares[-1] + 1e-20))
             axes = backend.up(backend.upload((turn / variance).T), axes)
         epsilon = max(self.epsilon, variance[0] * (len(axes) < len(self.mean)))
