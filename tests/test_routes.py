@@ -116,8 +116,8 @@ def test_the_quickest_route_is_timed_once_and_remembered(gpu, prefer, monkeypatc
         timed.append(clock(device, route, out))
         return route.func is not routes.matrix_product
 
-    clock, timed, v = routes.milliseconds, [], np.eye(5)
-    monkeypatch.setattr(routes, "milliseconds", biased)
+    clock, timed, v = routes.route_time, [], np.eye(5)
+    monkeypatch.setattr(routes, "route_time", biased)
     for _ in range(2):  # the second time, as a new process would
         routes._VERDICTS.clear()
         assert_allclose(*both("up", v, v))
