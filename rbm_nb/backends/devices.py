@@ -17,7 +17,7 @@ import numpy as np
 
 from .plain import Backend
 
-# %% ../../nbs/internals/backends/40_devices.ipynb #9b1d3c12
+# %% ../../nbs/internals/backends/40_devices.ipynb #a60673d7
 _INSTALL = 'Install CuPy for your driver: pip install ".[cuda12]" or ".[cuda13]", in a clone.'
 _NEEDS = (
     "It needs CuPy 14 or newer, with NVIDIA's compiler and cuBLAS for a CUDA no newer than the one "
@@ -72,7 +72,7 @@ def may_be_forked() -> bool:
     started = multiprocessing.parent_process() and (how or multiprocessing.get_start_method(True))
     return started == "fork" or os.getpid() != _IMPORTED_BY
 
-
+# %% ../../nbs/internals/backends/40_devices.ipynb #e6048ea3
 def get_backend(device: str) -> Backend:
     """The backend for "auto", "cpu", "cuda" or "plain"."""
     if device == "plain":
