@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.special import logsumexp
 from sklearn.datasets import load_digits, load_wine
+from test_devices import CLOSE
 
 from rbm_nb import RBM, ImplicitMixtureRBM, log_likelihood
 from rbm_nb.backends.interface import Parameters
@@ -115,9 +116,6 @@ def test_a_large_model_is_annealed_repeatably_on_any_backend(n_rows):
     assert_array_equal(scores(sparse.csr_array(X)), fast)
     rbm.set_params(device="plain")
     assert_allclose(scores(X), fast, atol=1e-2)
-
-
-CLOSE = {"rtol": 2e-3, "atol": 2e-4}  # as between the devices everywhere
 
 
 def test_a_rung_is_one_replay_on_a_gpu(host_gpu):

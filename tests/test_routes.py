@@ -88,10 +88,10 @@ def test_tensor_cores_cost_under_three_parts_in_a_thousand(gpu, prefer, family):
 
 
 def test_only_training_may_round(gpu, prefer):
-    if not hasattr(host_gpu := gpu, "events"):
+    if not hasattr(gpu, "events"):
         pytest.skip("only the stand-in counts calls")
     prefer("cuBLAS")
-    (X, _), events = data_for("cd"), host_gpu.events
+    (X, _), events = data_for("cd"), gpu.events
     before = events["TF32"]
     model = on("cuda", "cd", n_iter=1).fit(X)
     assert (rounded := events["TF32"]) > before

@@ -5,13 +5,12 @@
 # %% auto #0
 __all__ = ['FIXED', 'fixed_split', 'our_model', 'published_model', 'mnist_fixed', 'fixed_table']
 
-# %% ../../nbs/experiments/31_mnist_fixed.ipynb #05fb0bf7
+# %% ../../nbs/experiments/31_mnist_fixed.ipynb #c6cd3df8
 import warnings
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
 from ..backends.interface import Array
 from ..data.fixed_mnist import load_fixed_mnist, load_published_weights
@@ -20,7 +19,7 @@ from .mnist_likelihood import PAPER
 from .runs import Record, Run, table
 from ..rbm import RBM
 
-# %% ../../nbs/experiments/31_mnist_fixed.ipynb #488d6c90
+# %% ../../nbs/experiments/31_mnist_fixed.ipynb #45a17ca2
 FIXED: dict[str, Any] = {
     "weighted": False,
     "cd_steps": 10,
@@ -37,10 +36,10 @@ def fixed_split() -> tuple[Array, Array, Array]:
     return train[len(train) // 30 :], train[: len(train) // 30], test
 
 
-def our_model(run: Run, seed: int) -> Record:
+def our_model(run: Run, seed: int, verbose: bool) -> Record:
     def scored(settings: dict[str, Any], seed: int) -> Record:
         train, _, test = fixed_split()
-        rbm = RBM(500, persistent=True, random_state=seed, **settings)
+        rbm = RBM(500, persistent=True, random_state=seed, verbose=verbose, **settings)
         rbm = run.stage(rbm, lambda: (train, None), (settings, seed))
         return mean_nats(rbm, test, seed, tol=0.6) | {"settings": settings}
 
@@ -60,7 +59,7 @@ def mnist_fixed(folder: str | Path = "runs", seed: int = 0, verbose: bool = True
         rows["their model"] = run.cell(published_model, seed) | {"published": PAPER}
     except FileNotFoundError as missing:
         warnings.warn(f"Their model is left out. {missing}", stacklevel=2)
-    rows |= {name: our_model(run, seed) for name in tqdm(["ours"], disable=not verbose)}
+    rows["ours"] = our_model(run, seed, verbose)
     return run.finish(
         data=f"MNIST, one fixed binarisation: {len(train):,} train, {len(test):,} test",
         seed=seed,
