@@ -113,7 +113,7 @@ class WeightedChains(Sampler):
         picks, x = chains.picked(self.n_chains)
         return machine.infer(v), State(picks, chains.hiddens(x, draw=False)[0])
 
-# %% ../../nbs/1_rbm/52_chains.ipynb #b32281ab
+# %% ../../nbs/1_rbm/52_chains.ipynb #69c867db
 class Tracker(Population):
     """Chains whose mean weight is Z."""
 
@@ -123,15 +123,16 @@ class Tracker(Population):
         return float(log_mean_exp(self.log_weight + change))
 
     def follow(self, rows: DeviceArray, steps: int) -> None:
-        """Catch up with the parameters, jump towards `rows`, and take some Gibbs steps."""
+        """Catch up with the parameters, jump towards `rows` if any, and take some Gibbs steps."""
         self.reweigh()
         log_z = log_mean_exp(self.log_weight)
         if float((softmax(self.log_weight) ** 2).sum()) > 2 / self.n:
             self.place(*self.picked(self.n))
             self.log_weight[...] = log_z
-        here, there = jump(self, rows)
-        wanted = (softmax(self.log_weight) * sigmoid(log_z - here)).sum()
-        self.log_weight += sigmoid(there - log_z).mean() - wanted
+        if len(rows):
+            here, there = jump(self, rows)
+            wanted = (softmax(self.log_weight) * sigmoid(log_z - here)).sum()
+            self.log_weight += sigmoid(there - log_z).mean() - wanted
         self.gibbs(steps)
 
     def start(self, base: DeviceArray, rows: DeviceArray) -> None:

@@ -26,7 +26,7 @@ from .start import DenseModel
 from .steps import KEPT, LEAD, RATE, EquilibriumStep, as_states, rows_that_fit, tracker_of
 from .tempering import base_bias
 
-# %% ../../nbs/1_rbm/56_stopping.ipynb #a892d92f
+# %% ../../nbs/1_rbm/56_stopping.ipynb #6b52d536
 @configured
 class ChoosingModel(DenseModel):
     """A dense model whose settings choose among the samplers.
@@ -42,8 +42,8 @@ class ChoosingModel(DenseModel):
         take 100 for every 50 rows to a column, up to 500, and fewer on very wide data.
     n_iter
         Epochs, or with early stopping the most that there may be. For weighted chains "auto" is
-        80, within 5,000 to 40,000 updates. Otherwise it is enough for 3,000 updates of 100 rows.
-        Either way it is from 10 to 1,000.
+        80, within 5,000 to 40,000 updates; at least 10,000 if there are 100 rows to a column.
+        Otherwise it is enough for 3,000 updates of 100 rows. Either way it is from 10 to 1,000.
     cd_steps
         Gibbs steps for each update: the k of CD-k. "auto" is 2 for weighted chains, or else 1.
     persistent
@@ -148,7 +148,7 @@ class SizingModel(ChoosingModel):
     def _cd_steps(self) -> int:
         return 1 + self._weighted if self.cd_steps == "auto" else int(self.cd_steps)
 
-# %% ../../nbs/1_rbm/56_stopping.ipynb #7610b864
+# %% ../../nbs/1_rbm/56_stopping.ipynb #62318bc5
 class WeightedModel(SizingModel):
     """A dense model that can train with weighted chains, and report its likelihood."""
 
@@ -167,7 +167,8 @@ class WeightedModel(SizingModel):
     def _auto_epochs(self, per_epoch: int) -> int:
         if not self._weighted:
             return super()._auto_epochs(per_epoch)
-        return int(np.clip(math.ceil(np.clip(80 * per_epoch, 5000, 40_000) / per_epoch), 10, 1000))
+        least = 10_000 if self._rows_to_a_column >= 100 else 5000
+        return int(np.clip(math.ceil(np.clip(80 * per_epoch, least, 40_000) / per_epoch), 10, 1000))
 
     def _auto_rate(self) -> float:
         return 1.0 if self._weighted else super()._auto_rate()
@@ -209,8 +210,8 @@ class WeightedModel(SizingModel):
             for name, X in probes.items()
         } | super()._scores(probes)
 
-# %% ../../nbs/1_rbm/56_stopping.ipynb #8430eeb7
-WARM_UP, PATIENCE, SETTLING, MOST_HELD_OUT = 1250, 500, 1000, 5000
+# %% ../../nbs/1_rbm/56_stopping.ipynb #f8df53b7
+WARM_UP, PATIENCE, SETTLING, MOST_HELD_OUT = 1250, 500, 1650, 5000
 
 
 class HoldingOutModel(WeightedModel):
@@ -255,7 +256,7 @@ class HoldingOutModel(WeightedModel):
         n_held = min(math.ceil(self.validation_fraction * n), MOST_HELD_OUT, n - 1)
         return (held := rows_apart(n, n_held, self._seed)), X[held]
 
-# %% ../../nbs/1_rbm/56_stopping.ipynb #aa47c015
+# %% ../../nbs/1_rbm/56_stopping.ipynb #77b362fa
 class StoppingModel(HoldingOutModel):
     """A dense model that searches for its best epoch, and settles there."""
 
@@ -271,8 +272,7 @@ class StoppingModel(HoldingOutModel):
         search = replace(plan, epochs=plan.epochs - settling, warm_up=warm_up)
         epochs = super()._epochs(X, labels, search, probes)
         while self._is_searching() and (scores := next(epochs, None)):
-            if scores["validation_log_likelihood"] > self._search["score"]:
-                self._note_best(scores["validation_log_likelihood"])
+            self._note(scores["validation_log_likelihood"])
             yield scores
         if "best" in self._search:
             self._go_back(self.n_iter_ + settling)
@@ -286,11 +286,16 @@ class StoppingModel(HoldingOutModel):
         patient = self._progress["step"] <= 2 * self._search["step"] + PATIENCE
         return "end" not in self._search and (patient or self._progress["batch"] > 0)
 
-    def _note_best(self, score: float) -> None:
+    def _note(self, score: float) -> None:
+        mean = score + 0.8 * (self._search.get("mean", score) - score)
+        highest = max(mean, self._search["score"])
+        self._search = self._search | {"mean": mean, "score": highest}
+        if score < highest:
+            return
         chains = {name: x for name, x in self._progress["chains"].items() if name not in LEAD}
         best = self._attributes(self._weights()) | {"learning_rate_": self.learning_rate_}
         best["_progress"] = self._progress | {"chains": chains}
-        found = {"score": score, "step": self._progress["step"], "best": best}
+        found = {"step": self._progress["step"], "best": best}
         self.__dict__.update(_search=self._search | found, best_iter_=self.n_iter_)
 
     def _go_back(self, end: int) -> None:

@@ -32,7 +32,7 @@ from .convolution import Convolver
 from ..interface import Array, Fill, Parameters
 from ..plain import OPERATIONS, Backend, Stream
 
-# %% ../../../nbs/internals/cpu/90_backend.ipynb #7d7df196
+# %% ../../../nbs/internals/cpu/90_backend.ipynb #ed6c2dca
 class CPUBackend(Convolver, Backend):
     """BLAS and Numba, on as many threads as Numba is given."""
 
@@ -59,6 +59,10 @@ class CPUBackend(Convolver, Backend):
     window_scores = staticmethod(templates.window_scores)
     resize = staticmethod(resizing.resize)
     turn_digits = staticmethod(rotation.turn_digits)
+
+    def uniform(self, shape: tuple[int, ...], stream: Stream) -> Array:
+        units.fill_uniform((out := self.empty(shape)).reshape(-1), units.next_key(stream))
+        return out
 
     def add_bias(self, x: Array, bias: Array, out: Array) -> Array:
         units.add_to_rows(x.reshape(-1, len(bias)), bias, out.reshape(-1, len(bias)))
