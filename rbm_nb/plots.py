@@ -209,11 +209,11 @@ def plot_graph(rows: dict[str, list[tuple[float, float]]], links: list[tuple[Any
     ax.set_axis_off()
     return ax
 
-# %% ../nbs/internals/tools/20_plots.ipynb #c68f60ec
+# %% ../nbs/internals/tools/20_plots.ipynb #e154ec87
 def plot_history(model: Any, ax: Axes | None = None) -> Axes:
     """Draw each measure in a model's `history_` against the epoch, a callback's own included.
 
-    If it has the log-likelihood, the reconstruction errors are left out.
+    If it has the log-likelihood or the switches' shares, the reconstruction errors are left out.
 
     Parameters
     ----------
@@ -231,7 +231,7 @@ def plot_history(model: Any, ax: Axes | None = None) -> Axes:
     ax = ax or plt.subplots(figsize=(4.5, 3), layout="constrained")[1]
     names = dict.fromkeys(name for row in model.history_ for name in row)
     for name in names:
-        dwarfed = "log_likelihood" in names and name.endswith("reconstruction_error")
+        dwarfed = names.keys() & {"log_likelihood", "group_0_share"} and "reconstruction" in name
         if name not in ("epoch", "seconds") and not dwarfed:
             points = np.array([(row["epoch"], row[name]) for row in model.history_ if name in row])
             ax.plot(*points.T, label=name.replace("_", " "))

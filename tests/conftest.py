@@ -123,6 +123,9 @@ MODELS = {
     "tempered": lambda **s: RBM(5, **{"persistent": True, "n_temperatures": 3} | s),
     "mixture": lambda **s: ImplicitMixtureRBM(7, n_mixtures=3, sparsity_target=0.2, **s),
     "pmrbm": small_pmrbm,
+    "pmrbm-paper": lambda **s: small_pmrbm(
+        **{"algorithm": "paper", "n_sweeps": 2, "cd_steps": 2} | s
+    ),
     "pmrbm-gaussian": lambda **s: small_pmrbm(visible="gaussian", sample_visibles=True, **s),
     "pmrbm-gibbs-pcd": lambda **s: small_pmrbm(inference="gibbs", persistent=True, **s),
 }
@@ -151,6 +154,8 @@ def small_variations(monkeypatch):
     data = Split.cut(add_clutter(X[:200]), y[:200], 100, 50)
     monkeypatch.setattr(sohn_tables, "make_variation", lambda *args, **kwargs: data)
     monkeypatch.setattr(gated_stack, "FILTERS", (2, 3))
+    monkeypatch.setattr(sohn_tables, "KEPT_UNITS", (5, 10))
+    monkeypatch.setattr(sohn_tables, "FEW_LABELS", 50)
     for settings in (sohn_tables.ON_NOISE, sohn_tables.ON_PHOTOGRAPHS):
         for kind, full in settings.items():
             size = (8, 8) if kind == "pmRBM" else 20

@@ -31,7 +31,7 @@ def test_reproduce_loses_and_repeats_no_finished_cell(tmp_path, monkeypatch, sma
         patch.setattr(DeepNetwork, "train", ctrl_c)
         assert reproduce("broken") == 130
     finished = {path: path.stat().st_mtime_ns for path in tmp_path.glob("broken/*/*.json")}
-    assert len(finished) == 10 and reproduce("broken") == 0
+    assert len(finished) == 8 and reproduce("broken") == 0
     assert errors("broken") == errors("unbroken")
 
     files = set(tmp_path.rglob("*"))
@@ -58,6 +58,7 @@ def test_the_mnist_experiment_on_a_few_digits(tmp_path, monkeypatch, capsys):
     X, y = small_mnist()
     monkeypatch.setattr(mnist_stack, "load_mnist", lambda: (X, y))
     monkeypatch.setattr(mnist_stack, "N_TEST", 1000)
+    monkeypatch.setattr(mnist_stack, "WRITTEN_RATES", (2.5,))
     monkeypatch.setattr(mnist_stack, "PAPER", {300: 5.18})
     assert main(["reproduce", "mnist", "--out", str(tmp_path), "--quiet"]) == 0
     cells = {name: c["300"] for name, c in read_record(tmp_path / "mnist.json")["columns"].items()}

@@ -100,12 +100,7 @@ def test_the_published_model_and_its_log_partition_give_the_published_figure():
     assert -rbm.free_energy(test).mean() - 451.28 == pytest.approx(-86.34, abs=0.02)
 
 
-UNMET = pytest.mark.xfail(reason="the default is unreliable here: this seed has given -14.8")
-
-
-@pytest.mark.parametrize(
-    "name, at_least", [pytest.param("mushrooms", -13.9, marks=UNMET), ("dna", -91.1)]
-)
+@pytest.mark.parametrize("name, at_least", [("mushrooms", -13.9), ("dna", -91.1)])
 def test_the_default_is_a_good_density(name, at_least):
     train, validation, test = load_density(name)
     rbm = RBM(random_state=5).fit(train, X_val=validation)

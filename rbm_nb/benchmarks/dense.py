@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['WEIGHTS', 'PLAIN_PCD', 'race', 'against_sklearn', 'against_blas', 'peak_megabytes', 'bench_dense', 'dense_report']
 
-# %% ../../nbs/experiments/65_speed_dense.ipynb #6b493905
+# %% ../../nbs/experiments/65_speed_dense.ipynb #2560170c
 import time
 import tracemalloc
 from collections.abc import Callable
@@ -21,6 +21,7 @@ from ..data.mnist import small_mnist
 from ..data.variations import add_clutter
 from ..experiments.runs import Record, table
 from ..pmrbm import PMRBM
+from ..pmrbm.recipes import setting_of
 from ..rbm import RBM
 
 # %% ../../nbs/experiments/65_speed_dense.ipynb #54900251
@@ -63,13 +64,17 @@ def against_sklearn(X: Array, held_out: Array, batch_size: int, n_iter: int) -> 
         "pseudo_likelihood": [round(score, 1) for score in scores],
     }
 
-# %% ../../nbs/experiments/65_speed_dense.ipynb #5065cd27
+# %% ../../nbs/experiments/65_speed_dense.ipynb #6937d720
 def against_blas(X: Array, batch_size: int = 100) -> Record:
     """The GFLOP/s of pmRBM training at 784 x (500 + 500), and of its products alone."""
     start = FrozenEstimator(RBM(1000, n_iter=2, persistent=False, random_state=0).fit(X))
     model = PMRBM(pretrain=start, batch_size=batch_size, n_iter=3, device="cpu", random_state=0)
     v, W = X[:batch_size], start.components_.reshape(2, 500, -1).swapaxes(1, 2).copy()
-    h, sweeps, steps = v @ W[0], model.n_sweeps + model.cd_steps, 3 * len(X) // batch_size
+    h, sweeps, steps = (
+        v @ W[0],
+        setting_of(model, "n_sweeps") + setting_of(model, "cd_steps"),
+        3 * len(X) // batch_size,
+    )
     h_out, v_out, G = np.empty_like(h), np.empty_like(v), np.empty_like(W[0])
     step = [(v, W[k % 2], h_out) for k in range(2 * sweeps + 1)]
     step += [(h, W[k % 2].T, v_out) for k in range(2 * sweeps)] + [(v.T, h, G)] * 4

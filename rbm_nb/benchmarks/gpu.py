@@ -6,7 +6,7 @@
 __all__ = ['D', 'K', 'MOST_VALUES', 'MOST_STEPS', 'SIDE', 'Job', 'gpu_jobs', 'captured', 'time_job', 'gpu_records', 'bench_gpu',
            'gpu_report']
 
-# %% ../../nbs/experiments/80_speed_gpu.ipynb #06fe4b29
+# %% ../../nbs/experiments/80_speed_gpu.ipynb #a202077a
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -29,9 +29,10 @@ from rbm_nb.benchmarks.torch_steps import (
 from ..conv_rbm import ConvRBM
 from ..experiments.runs import Record, table
 from ..pmrbm import PMRBM
+from ..pmrbm.recipes import setting_of
 from ..rbm import RBM
 
-# %% ../../nbs/experiments/80_speed_gpu.ipynb #8ff24c96
+# %% ../../nbs/experiments/80_speed_gpu.ipynb #6df9f6f5
 D, K, MOST_VALUES, MOST_STEPS, SIDE = 784, 500, 2**28, 2000, 8192
 
 
@@ -53,8 +54,9 @@ def gpu_jobs(torch: Any, device: str) -> Iterator[Job]:
     start = RBM(2 * K, persistent=False, n_iter=0, device="cuda").fit(np.eye(D))
     model = PMRBM((K, K), pretrain=FrozenEstimator(start))
     groups, b, c = weights((2, D, K), (2, 1, K), (2, 1, D))
-    rival = pmrbm_step(groups, b, c, model.n_sweeps, model.cd_steps)
-    products = 4 * (model.n_sweeps + model.cd_steps) + 6
+    sweeps, steps = (setting_of(model, name) for name in ("n_sweeps", "cd_steps"))
+    rival = pmrbm_step(groups, b, c, sweeps, steps)
+    products = 4 * (sweeps + steps) + 6
     yield Job("pmRBM", model, [rival], (D,), products * D * K, (100, 4096))
     for name in "ABC":
         (C, H, W), n, f, batch, _ = CASES[name]

@@ -25,7 +25,7 @@ from .files import write_atomically
 from .fitted import thawed, weights_of
 from .saving import load, save
 
-# %% ../../nbs/internals/core/90_checkpoints.ipynb #08a151ea
+# %% ../../nbs/internals/core/90_checkpoints.ipynb #441adb69
 CHECKPOINT_SECONDS = 10
 
 
@@ -51,14 +51,16 @@ class Checkpoints:
     def __init__(self, store: str | Path | None) -> None:
         self.store = None if store is None else Path(store).expanduser()
 
-    def fit[M: Model](self, model: M, X: Any, y: Any = None) -> M:
-        """`model.fit(X, y)`, saved between epochs, and resumed if it was begun before."""
-        return self.stage(model, lambda: (X, y), (model, X, y))
+    def fit[M: Model](self, model: M, X: Any, y: Any = None, **held_out: Any) -> M:
+        """`model.fit`, saved between epochs, and resumed if it was begun before."""
+        return self.stage(model, lambda: (X, y), (model, X, y, *held_out.values()), **held_out)
 
-    def stage[M: Model](self, model: M, data: Callable[[], tuple[Any, Any]], key: Any) -> M:
+    def stage[M: Model](
+        self, model: M, data: Callable[[], tuple[Any, Any]], key: Any, **held_out: Any
+    ) -> M:
         """As `fit`, for data that `key` stands for. It is made only if there is training left."""
         if self.store is None:
-            return model.fit(*data())
+            return model.fit(*data(), **held_out)
         path, saved = self.path(key, ".safetensors"), time.monotonic()
 
         def checkpoint(model: Model) -> None:
@@ -70,7 +72,7 @@ class Checkpoints:
         with reading(path):
             if path.exists() and is_finished(model := load(path)):
                 return model
-        save(model.set_params(warm_start=True).fit(*data(), callback=checkpoint), path)
+        save(model.set_params(warm_start=True).fit(*data(), callback=checkpoint, **held_out), path)
         return model
 
     def arrays(self, make: Callable[[], Sequence[Array]], key: Any) -> list[Array]:

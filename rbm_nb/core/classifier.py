@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Classifier']
 
-# %% ../../nbs/internals/core/70_classifier.ipynb #85d7b64f
+# %% ../../nbs/internals/core/70_classifier.ipynb #b2fa7dda
 from typing import Any, Self
 
 import numpy as np
@@ -14,11 +14,12 @@ from sklearn.metrics import accuracy_score
 
 from ..backends.arrays import on_host
 from ..backends.interface import Array
-from .estimator import Model
-from .labels import ReadsLabels, label_column, read_labels
+from .best_epoch import Examples, StopsAtBest
+from .fitted import Runner
+from .labels import label_column, read_labels
 
-# %% ../../nbs/internals/core/70_classifier.ipynb #55410262
-class Classifier(ClassifierMixin, Model, ReadsLabels):
+# %% ../../nbs/internals/core/70_classifier.ipynb #5bca1d5a
+class Classifier(ClassifierMixin, StopsAtBest):
     """A model that learns from labels, and predicts them.
 
     Attributes
@@ -28,6 +29,7 @@ class Classifier(ClassifierMixin, Model, ReadsLabels):
     """
 
     _before_they_existed = {"unlabelled": -1}
+    _trains_on_labels = True
     classes_: Array
 
     def predict_proba(self, X: Any) -> Array:
@@ -79,7 +81,7 @@ class Classifier(ClassifierMixin, Model, ReadsLabels):
             From 0 to 1.
         """
         predicted = self.predict(X)
-        given, labels = read_labels(label_column(y, len(predicted)), self.unlabelled, self.classes_)
+        given, labels = self._labelled(y, len(predicted))
         if not given.any():
             raise ValueError("No row of y has a label, so there is nothing to score.")
         weights = None if sample_weight is None else np.asarray(on_host(sample_weight))[given]
@@ -102,6 +104,13 @@ class Classifier(ClassifierMixin, Model, ReadsLabels):
         self
         """
         return self._one_pass(X, y, classes)
+
+    def _labelled(self, y: Any, n_rows: int) -> tuple[Array, Array]:
+        return read_labels(label_column(y, n_rows), self.unlabelled, self.classes_)
+
+    def _accuracy(self, seen: Examples, held: Examples) -> float:
+        best = on_host(Runner(self).call("belief", held.X[held.rows]).argmax(axis=1))
+        return float(accuracy_score(held.y, self.classes_[best]))
 
     def _targets(self, y: Any, n_rows: int, reset: bool, classes: Any = None) -> Array:
         if y is None:

@@ -64,7 +64,7 @@ def _checksum(tree: str, tensors: dict[str, Array]) -> str:
         digest.update(x.reshape(-1).data)
     return digest.hexdigest()
 
-# %% ../../nbs/internals/core/80_saving.ipynb #7e7b1585
+# %% ../../nbs/internals/core/80_saving.ipynb #46be5739
 def _decode(tree: Any, tensors: dict[str, Array]) -> Any:
     match tree:
         case ["strings", items]:
@@ -89,7 +89,8 @@ def _decode(tree: Any, tensors: dict[str, Array]) -> Any:
             return FrozenEstimator(_decode(attributes, tensors)["estimator"])
         case [name, attributes] if name in _CLASSES:
             model = _CLASSES[name]()
-            model.__dict__.update(getattr(model, "_before_they_existed", ()))
+            for base in reversed(type(model).__mro__):
+                model.__dict__.update(vars(base).get("_before_they_existed", ()))
             model.__dict__.update(_decode(attributes, tensors))
             check_whole(model)
             if getattr(model, "device", None) == "cuda" and devices.gpu_trouble():

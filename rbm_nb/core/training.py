@@ -17,7 +17,7 @@ import numpy as np
 
 from ..backends.interface import Array, DeviceArray, Rows, Rule, Step
 
-# %% ../../nbs/internals/core/30_training.ipynb #1e42b9e5
+# %% ../../nbs/internals/core/30_training.ipynb #b786da7b
 @dataclass(frozen=True)
 class Plan:
     """How to train: the batches, and the rule for each step."""
@@ -28,6 +28,7 @@ class Plan:
     rule: Rule
     anneal_from: float = 0.5  # the fraction of the run after which the rate falls
     warm_up: int = 0  # the steps over which it first rises
+    decay: float = 0.0  # it is divided by 1 + decay * epoch
     held_out: Array | None = None  # the rows to leave out, in rising order
 
     def n_rows(self, X: Any) -> int:
@@ -44,6 +45,7 @@ class Plan:
     def rule_at(self, step: int, progress: float, rows: int) -> Rule:
         """The rule for a batch of `rows` rows, a fraction `progress` of the way through."""
         rate = self.rule.rate * rows / self.batch_size  # a short batch takes a short step
+        rate /= 1 + self.decay * progress * self.epochs
         if self.anneal:
             rate *= min(1.0, (1 - progress) / (1 - self.anneal_from))
         if step < self.warm_up:

@@ -106,7 +106,7 @@ class WindowModel(Estimator):
     def __sklearn_tags__(self) -> Any:
         return image_tags(super().__sklearn_tags__())
 
-# %% ../../nbs/5_detection/50_detector.ipynb #c83d8671
+# %% ../../nbs/5_detection/50_detector.ipynb #30fd681c
 @savable
 @configured
 class PedestrianDetector(ClassifierMixin, WindowModel):
@@ -125,6 +125,8 @@ class PedestrianDetector(ClassifierMixin, WindowModel):
         Whether dark on light is another edge than light on dark.
     edge_stride
         The pixels between the places where an edge filter is tried.
+    keep_alive
+        Train the C-RBMs with our remedies for dead filters, and centring. False is the paper's way.
     n_steps
         Updates of the first C-RBM. The second gets 0.3 times as many. 0 leaves random filters.
     C
@@ -154,6 +156,7 @@ class PedestrianDetector(ClassifierMixin, WindowModel):
     signed: Flag = False
     edge_stride: Annotated[int, Requirement(lambda x: x in (1, 2, 4), "1, 2 or 4")] = 2
     n_steps: Annotated[int, whole(0)] = 800
+    keep_alive: Flag = True
     C: Annotated[float, POSITIVE] = 0.01
     n_copies: Annotated[int, whole(0)] = 2
     n_rounds: Annotated[int, whole(0)] = 3

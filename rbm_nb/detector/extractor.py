@@ -61,17 +61,18 @@ def window_scores(maps: Array, template: Array, rows: int, columns: int) -> Arra
     """The product of `template` with the piece of each map at each of so many places."""
     return np.ascontiguousarray(correlate(maps, template[..., None])[:, :rows, :columns, 0])
 
-# %% ../../nbs/5_detection/20_extractor.ipynb #61805c4d
+# %% ../../nbs/5_detection/20_extractor.ipynb #5e86b0bd
 @savable
 @dataclass(repr=False, eq=False)
 class Extractor(BaseEstimator):
-    """Maps of HOG blocks, edges and parts, 8 pixels apart. The defaults are the paper's."""
+    """Maps of HOG blocks, edges and parts, 8 pixels apart. The default sizes are the paper's."""
 
     features: Sequence[str] = ("hog", "parts")
     n_filters: Sequence[int] = (15, 30)
     signed: bool = True
     edge_stride: int = 1
     n_steps: int = 800
+    keep_alive: bool = True
 
     def edge_inputs(self, v: Array, W: Array, backend: Backend) -> Any:
         return backend.strongest_edges(v, W, int(self.edge_stride), bool(self.signed), FLOOR)
@@ -107,7 +108,7 @@ class Extractor(BaseEstimator):
 def part_inputs(edge_maps: Array, W: Array, backend: Backend) -> Any:
     return backend.pool(backend.correlate(edge_maps, W), 2, False)
 
-# %% ../../nbs/5_detection/20_extractor.ipynb #d2014581
+# %% ../../nbs/5_detection/20_extractor.ipynb #f0c71d94
 def relaxed(W: Array, inputs: Array, mean: float, spread: float) -> tuple[Array, Array]:
     """Filters and biases that give these pooled `inputs` that mean and spread."""
     scale = spread / (inputs.std(axis=(0, 1, 2), dtype=float) + 1e-6)
@@ -122,7 +123,9 @@ def train_extractor(extractor: Extractor, people: Array, seed: int = 0, **shared
 
     def filters(rbm: ConvRBM, X: Any, steps: float) -> Any:
         epochs = math.ceil(steps / math.ceil(X.shape[0] / rbm.batch_size))
-        rbm.set_params(n_iter=epochs, random_state=seed, keep_alive=n_steps > 0, **shared).fit(X)
+        ours = bool(extractor.keep_alive and n_steps)
+        rbm.set_params(n_iter=epochs, random_state=seed, keep_alive=ours, centering=ours, **shared)
+        rbm.fit(X)
         W = rbm.components_.transpose(2, 3, 1, 0)
         return backend.upload(W - W.mean(axis=(0, 1, 2)))
 

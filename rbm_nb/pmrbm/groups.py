@@ -4,9 +4,10 @@
 
 # %% auto #0
 __all__ = ['PRETRAIN', 'GROUP_SIZES', 'class_t', 't_scores', 'strength_scores', 'share_out', 'split_units', 'group_sizes',
-           'pretrainer', 'check_same_features', 'ranking_labels']
+           'pretrainer', 'check_same_features', 'read_targets', 'ranking_labels']
 
-# %% ../../nbs/3_pmrbm/20_groups.ipynb #af3acfc3
+# %% ../../nbs/3_pmrbm/20_groups.ipynb #822651b2
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -17,6 +18,7 @@ from ..backends.interface import Array, Parameters
 from ..core.fitted import seeded_copy, thawed
 from ..core.labels import label_column, read_labels
 from ..core.settings import Requirement, either, several, whole
+from .recipes import FIRST_RBM
 from ..rbm import RBM
 
 # %% ../../nbs/3_pmrbm/20_groups.ipynb #33832d7b
@@ -58,7 +60,7 @@ def split_units(p: Parameters, scores: Array, sizes: Sequence[int]) -> list[Para
         for r, units in enumerate(share_out(scores, sizes))
     ]
 
-# %% ../../nbs/3_pmrbm/20_groups.ipynb #782b3272
+# %% ../../nbs/3_pmrbm/20_groups.ipynb #272587a5
 PRETRAIN = Requirement(lambda x: x is None or isinstance(thawed(x), RBM), "None, or an RBM")
 _SIZES = several(whole(1).holds, "a tuple with one size for each group, such as (500, 500)")
 GROUP_SIZES = either(whole(1), _SIZES)
@@ -72,7 +74,7 @@ def group_sizes(setting: Any) -> list[int]:
 def pretrainer(given: RBM | None, least: int, units: int, seed: int, shared: dict[str, Any]) -> RBM:
     """A copy of `given`, which needs at `least` so many units, or else a sparse RBM of `units`."""
     if given is None:
-        return RBM(units, weight_decay=1e-3, sparsity_target=0.05, random_state=seed, **shared)
+        return RBM(units, sparsity_target=0.05, random_state=seed, **FIRST_RBM["ours"] | shared)
     rbm: RBM = seeded_copy(given, seed)
     if rbm.n_components < least:
         raise ValueError(
@@ -93,10 +95,21 @@ def check_same_features(pretrained: Any, model: Any) -> None:
                 "The feature names should match, in the same order."
             )
 
+# %% ../../nbs/3_pmrbm/20_groups.ipynb #570238b4
+def read_targets(y: Any, n_rows: int, unlabelled: Any) -> tuple[Array, Array]:
+    """As `read_labels`, for a `y` that may be a quantity, have several columns, or be None."""
+    if y is None or math.prod(getattr(y, "shape", ())[1:]) > 1:
+        return np.zeros(n_rows, bool), np.zeros(0)
+    if (column := label_column(y, n_rows)).dtype.kind in "fiu":
+        values = column[given := np.isfinite(column)]
+        if (values % 1).any() or len(np.unique(values)) > max(20, len(values) / 4):
+            return given, values > np.median(values)
+    return read_labels(column, unlabelled)
+
 
 def ranking_labels(y: Any, n_rows: int, unlabelled: Any) -> Array | None:
     """A number for each row's class, or NaN; or None if there are not two classes to rank by."""
-    given, labels = read_labels(label_column(y, n_rows), unlabelled)
+    given, labels = read_targets(y, n_rows, unlabelled)
     numbers = np.full(n_rows, np.nan)
     classes, numbers[given] = np.unique(labels, return_inverse=True)
     return numbers if len(classes) > 1 else None

@@ -48,7 +48,7 @@ class SupervisedMixture(PointwiseMixture):
     def layers(self) -> list[Any]:
         return [*self.groups, self.groups[0].label]
 
-# %% ../../nbs/3_pmrbm/50_supervised.ipynb #b81fe478
+# %% ../../nbs/3_pmrbm/50_supervised.ipynb #781d4ae4
 @savable
 @configured
 class SupervisedPMRBM(Classifier, WithLabelUnit, PMRBM):
@@ -74,6 +74,7 @@ class SupervisedPMRBM(Classifier, WithLabelUnit, PMRBM):
     def _machine(self, work: Workspace, weights: list[Parameters]) -> SupervisedMixture:
         mixture = self._mixture(SupervisedMixture, work, weights[:-1])
         label = LabelUnit(work, weights[-1])
-        label.rate_scale, mixture.labelled_share = LABEL_RATE, self._labelled_share
+        if self.algorithm == "ours":
+            label.rate_scale, mixture.labelled_share = LABEL_RATE, self._labelled_share
         mixture.groups[0] = LabelledLayer(mixture.groups[0], label)
         return mixture

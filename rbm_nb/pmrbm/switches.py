@@ -123,18 +123,26 @@ class GatedGroups(Machine):
     def clamp(self, v: DeviceArray) -> Clamp | None:
         return cast(Clamp | None, self.groups[0].clamp(v))
 
-# %% ../../nbs/3_pmrbm/10_switches.ipynb #b099c8e6
+# %% ../../nbs/3_pmrbm/10_switches.ipynb #f5b85b88
 class PointwiseMixture(GatedGroups):
     """Gated groups that can be sampled, and so trained."""
 
     always_draws = True
     sample_switches = True
+    restarts = False  # whether the chain is the authors'
 
     def visibles(self, state: Gates, draw: bool, free: Any = ...) -> DeviceArray:
-        z, _ = self.gate.switches(state.v, self.fields(state), self.sample_switches)  # Eq. 4
+        if not self.restarts or (z := state.z) is None:
+            z, _ = self.gate.switches(state.v, self.fields(state), self.sample_switches)  # Eq. 4
+        elif self.sample_switches:
+            z = one_hot_draw(z, self.work.stream.uniform(state.v.shape))
         return self.gate.visibles(z, self.fields(state), draw)[free]  # Eq. 3
 
     def hiddens(self, v: DeviceArray, state: Gates) -> Gates:
+        if self.restarts:  # a chain is never told the batch's labels
+            labels, self.work.labels = self.work.labels, None
+            state, self.work.labels = self.infer(v, draw=True), labels
+            return state
         z, gated = self.gate.switches(v, self.fields(state), self.gibbs)  # Eq. 4
         groups = self.groups, gated, state.groups
         states = self.backend.side_by_side(lambda layer, x, own: layer.hiddens(x, own), *groups)

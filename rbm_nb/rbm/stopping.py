@@ -6,7 +6,7 @@
 __all__ = ['WARM_UP', 'PATIENCE', 'SETTLING', 'MOST_HELD_OUT', 'ChoosingModel', 'SizingModel', 'WeightedModel', 'HoldingOutModel',
            'StoppingModel']
 
-# %% ../../nbs/1_rbm/56_stopping.ipynb #f169138d
+# %% ../../nbs/1_rbm/56_stopping.ipynb #95a5ec6a
 import math
 import zlib
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ import numpy as np
 
 from ..backends.interface import Array, Step
 from ..core.checks import some_rows
-from ..core.estimator import Pauses
+from ..core.estimator import HeldOut, Pauses
 from ..core.fitted import Runner
 from ..core.settings import AUTO, FLAG, FRACTION, NOT_NEGATIVE, configured, either, whole
 from ..core.training import Plan, rows_apart
@@ -210,7 +210,7 @@ class WeightedModel(SizingModel):
             for name, X in probes.items()
         } | super()._scores(probes)
 
-# %% ../../nbs/1_rbm/56_stopping.ipynb #f8df53b7
+# %% ../../nbs/1_rbm/56_stopping.ipynb #3b4efb96
 WARM_UP, PATIENCE, SETTLING, MOST_HELD_OUT = 1250, 500, 1650, 5000
 
 
@@ -244,17 +244,17 @@ class HoldingOutModel(WeightedModel):
         auto = self._weighted and self.n_iter == "auto" and (given or n_rows >= 10)
         return auto if self.early_stopping == "auto" else bool(self.early_stopping)
 
-    def _held_out(self, X: Any, X_val: Any) -> tuple[Array | None, Any]:
+    def _held_out(self, X: Any, y: Any, X_val: Any, y_val: Any) -> HeldOut:
         if not self._stops(n := X.shape[0], X_val is not None):
-            return super()._held_out(X, X_val)
+            return super()._held_out(X, y, X_val, y_val)
         if X_val is not None:
-            return None, some_rows(X_val, MOST_HELD_OUT)
+            return HeldOut(None, some_rows(X_val, MOST_HELD_OUT))
         if n == 1:
             raise ValueError(
                 "Early stopping cannot hold out part of 1 sample. Give more, or X_val."
             )
         n_held = min(math.ceil(self.validation_fraction * n), MOST_HELD_OUT, n - 1)
-        return (held := rows_apart(n, n_held, self._seed)), X[held]
+        return HeldOut(held := rows_apart(n, n_held, self._seed), X[held])
 
 # %% ../../nbs/1_rbm/56_stopping.ipynb #77b362fa
 class StoppingModel(HoldingOutModel):
