@@ -154,8 +154,6 @@ def small_variations(monkeypatch):
     data = Split.cut(add_clutter(X[:200]), y[:200], 100, 50)
     monkeypatch.setattr(sohn_tables, "make_variation", lambda *args, **kwargs: data)
     monkeypatch.setattr(gated_stack, "FILTERS", (2, 3))
-    monkeypatch.setattr(sohn_tables, "KEPT_UNITS", (5, 10))
-    monkeypatch.setattr(sohn_tables, "FEW_LABELS", 50)
     for settings in (sohn_tables.ON_NOISE, sohn_tables.ON_PHOTOGRAPHS):
         for kind, full in settings.items():
             size = (8, 8) if kind == "pmRBM" else 20

@@ -94,8 +94,8 @@ def _padded_mnist() -> tuple[Array, Array]:
     X, y = load_mnist()
     return np.pad(X.reshape(-1, 28, 28), [(0, 0), (2, 2), (2, 2)]), y
 
-# %% ../../nbs/experiments/15_mnist_stack.ipynb #0140e04d
-AS_WRITTEN, WRITTEN_RATES = "C-RBM stack, as written", (0.1, 0.5, 2.5, 12.5)
+# %% ../../nbs/experiments/15_mnist_stack.ipynb #516de066
+AS_WRITTEN, WRITTEN_RATES = "C-RBM stack, as written", (0.2, 1.0, 5.0, 25.0)
 
 
 def as_written(run: Run, X: Array, y: Array, seed: int) -> tuple[ConvStack, Record]:
