@@ -6,7 +6,7 @@
 __all__ = ['WARM_UP', 'PATIENCE', 'SETTLING', 'MOST_HELD_OUT', 'ChoosingModel', 'SizingModel', 'WeightedModel', 'HoldingOutModel',
            'StoppingModel']
 
-# %% ../../nbs/1_rbm/56_stopping.ipynb #95a5ec6a
+# %% ../../nbs/1_rbm/56_stopping.ipynb #ed9a87fe
 import math
 import zlib
 from collections.abc import Iterator
@@ -23,7 +23,16 @@ from ..core.settings import AUTO, FLAG, FRACTION, NOT_NEGATIVE, configured, eith
 from ..core.training import Plan, rows_apart
 from .chains import WeightedChains
 from .start import DenseModel
-from .steps import KEPT, LEAD, RATE, EquilibriumStep, as_states, rows_that_fit, tracker_of
+from rbm_nb.rbm.steps import (
+    ACCEPTED,
+    KEPT,
+    LEAD,
+    RATE,
+    EquilibriumStep,
+    as_states,
+    rows_that_fit,
+    tracker_of,
+)
 from .tempering import base_bias
 
 # %% ../../nbs/1_rbm/56_stopping.ipynb #6b52d536
@@ -148,7 +157,7 @@ class SizingModel(ChoosingModel):
     def _cd_steps(self) -> int:
         return 1 + self._weighted if self.cd_steps == "auto" else int(self.cd_steps)
 
-# %% ../../nbs/1_rbm/56_stopping.ipynb #62318bc5
+# %% ../../nbs/1_rbm/56_stopping.ipynb #c56bb9e8
 class WeightedModel(SizingModel):
     """A dense model that can train with weighted chains, and report its likelihood."""
 
@@ -178,6 +187,9 @@ class WeightedModel(SizingModel):
             return super()._stepper(runner, plan)
         n_chains = max(rows_that_fit(100, self.n_features_in_), plan.batch_size)
         sampler = WeightedChains(self._cd_steps, n_chains=n_chains)
+        if self._search.get("slow"):  # it is settling
+            pace = plan.rule.rate / self._plan(plan.batch_size, 1, False).rule.rate
+            sampler.memory = 1 - (1 - sampler.memory) * pace
         base, done = runner.backend.upload(base_bias(self)), self._progress["step"]
         saved = runner.work.chains.get("training v")
         if self._kept_samples() is None or saved is None or len(saved) != sampler.n_chains:
@@ -256,7 +268,7 @@ class HoldingOutModel(WeightedModel):
         n_held = min(math.ceil(self.validation_fraction * n), MOST_HELD_OUT, n - 1)
         return HeldOut(held := rows_apart(n, n_held, self._seed), X[held])
 
-# %% ../../nbs/1_rbm/56_stopping.ipynb #77b362fa
+# %% ../../nbs/1_rbm/56_stopping.ipynb #cf5f60bf
 class StoppingModel(HoldingOutModel):
     """A dense model that searches for its best epoch, and settles there."""
 
@@ -300,4 +312,5 @@ class StoppingModel(HoldingOutModel):
 
     def _go_back(self, end: int) -> None:
         search: dict[str, Any] = self._search | {"end": end}
+        search["slow"] = bool(search["best"]["_progress"]["chains"].get(ACCEPTED, 0) < 0.3)
         self.__dict__.update(search.pop("best"), _search=search)
