@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 
-from rbm_nb import PMRBM, RBM
+from rbm_nb import PMRBM, RBM, SupervisedPMRBM
 
 
 @pytest.mark.parametrize("method", ["fit", "partial_fit", "transform", "reconstruct"])
@@ -92,7 +92,7 @@ def test_bad_pmrbm_input(X):
     with pytest.raises(ValueError, match="60 rows but y has 3"):
         small_pmrbm().fit(X, [0, 1, 2])
     with pytest.raises(ValueError, match="continuous"):
-        small_pmrbm().fit(X, np.linspace(0, 1, 60))
+        small_pmrbm(SupervisedPMRBM).fit(X, np.linspace(0, 1, 60))
 
 
 @pytest.mark.parametrize("change", [{"n_components": 9}, {"visible": "gaussian"}])

@@ -48,10 +48,10 @@ class SupervisedMixture(PointwiseMixture):
     def layers(self) -> list[Any]:
         return [*self.groups, self.groups[0].label]
 
-# %% ../../nbs/3_pmrbm/50_supervised.ipynb #781d4ae4
+# %% ../../nbs/3_pmrbm/50_supervised.ipynb #d1cf31c9
 @savable
 @configured
-class SupervisedPMRBM(Classifier, WithLabelUnit, PMRBM):
+class SupervisedPMRBM(Classifier, WithLabelUnit, PMRBM):  # type: ignore[misc]  # `score` needs y
     """A pmRBM whose first group also models the label.
 
     Rows may have no label. They teach it features, and its label weights learn

@@ -32,7 +32,7 @@ from .convolution import Convolver
 from ..interface import Array, Fill, Parameters
 from ..plain import OPERATIONS, Backend, Stream
 
-# %% ../../../nbs/internals/cpu/90_backend.ipynb #ed6c2dca
+# %% ../../../nbs/internals/cpu/90_backend.ipynb #938372e1
 class CPUBackend(Convolver, Backend):
     """BLAS and Numba, on as many threads as Numba is given."""
 
@@ -61,7 +61,8 @@ class CPUBackend(Convolver, Backend):
     turn_digits = staticmethod(rotation.turn_digits)
 
     def uniform(self, shape: tuple[int, ...], stream: Stream) -> Array:
-        units.fill_uniform((out := self.empty(shape)).reshape(-1), units.next_key(stream))
+        out: Array = self.empty(shape)
+        units.fill_uniform(out.reshape(-1), units.next_key(stream))
         return out
 
     def add_bias(self, x: Array, bias: Array, out: Array) -> Array:
