@@ -170,7 +170,7 @@ class SampledMixture(GibbsModel):
 
         return super()._draw(X, steps, seed, exact, like)
 
-# %% ../../nbs/3_pmrbm/30_pmrbm.ipynb #cbc0353e
+# %% ../../nbs/3_pmrbm/30_pmrbm.ipynb #5e9112c1
 @savable
 @configured
 class PMRBM(GatedModel, RecipeModel, MixtureModel, SampledMixture, ProbedModel):
@@ -249,11 +249,8 @@ class PMRBM(GatedModel, RecipeModel, MixtureModel, SampledMixture, ProbedModel):
 
     def _safe_rate(self) -> float:
         first, *others = group_sizes(self.n_components)
-        sizes = (
-            (first, self.sparsity_target),
-            (sum(others), setting_of(self, "other_sparsity_target")),
-        )
-        K = max(effective_units(*size) for size in sizes)
+        rest = effective_units(sum(others), setting_of(self, "other_sparsity_target"))
+        K = max(effective_units(first, self.sparsity_target), rest)
         return 0.5 * safe_rate(self._variance, K, self._units, self.persistent)
 
     def _machine(self, work: Workspace, weights: list[Parameters]) -> PointwiseMixture:
