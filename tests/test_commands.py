@@ -58,6 +58,7 @@ def test_the_mnist_experiment_on_a_few_digits(tmp_path, monkeypatch, capsys):
     X, y = small_mnist()
     monkeypatch.setattr(mnist_stack, "load_mnist", lambda: (X, y))
     monkeypatch.setattr(mnist_stack, "N_TEST", 1000)
+    monkeypatch.setattr(mnist_stack, "WRITTEN_RATES", (2.5,))
     monkeypatch.setattr(mnist_stack, "PAPER", {300: 5.18})
     assert main(["reproduce", "mnist", "--out", str(tmp_path), "--quiet"]) == 0
     cells = {name: c["300"] for name, c in read_record(tmp_path / "mnist.json")["columns"].items()}

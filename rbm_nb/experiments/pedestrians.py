@@ -27,18 +27,19 @@ from rbm_nb.experiments.detection_scores import (
 from .pedestrian_figures import curves, detections, filters_and_parts
 from .runs import Record, Run, table
 
-# %% ../../nbs/experiments/35_pedestrians.ipynb #27ae9ec1
+# %% ../../nbs/experiments/35_pedestrians.ipynb #17a03336
 LONGER = {"C": 0.01, "n_copies": 2, "n_rounds": 3}
 ROWS: dict[str, dict[str, Any]] = {
     "HOG": PAPER | {"features": ("hog",)},
     "C-RBM alone": PAPER | {"features": ("parts",)},
     "HOG + random filters": PAPER | {"n_steps": 0},
+    "HOG + C-RBM, as written": PAPER | {"keep_alive": False},
     "HOG + C-RBM": PAPER,
     "HOG, our training": PAPER | LONGER | {"features": ("hog",)},
     "HOG + C-RBM, our training": PAPER | LONGER,
     "HOG + our C-RBM, our training": {},
 }
-PUBLISHED = {"HOG": [11.0, 17.8, 28.6], "HOG + C-RBM": [6.6, 13.2, 22.7]}
+PUBLISHED = {"HOG": [11.0, 17.8, 28.6], "HOG + C-RBM, as written": [6.6, 13.2, 22.7]}
 RATES, CURVE = [1e-4, 1e-5, 1e-6], np.logspace(-6, -2, 33)
 
 # %% ../../nbs/experiments/35_pedestrians.ipynb #08f13019

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Copier', 'CPUBackend']
 
-# %% ../../../nbs/internals/cpu/90_backend.ipynb #417a44c3
+# %% ../../../nbs/internals/cpu/90_backend.ipynb #24211241
 from functools import partial
 from typing import Any
 
@@ -17,6 +17,7 @@ from rbm_nb.backends.cpu import (
     copies,
     edges,
     gates,
+    gating,
     hog,
     map_sums,
     pooling,
@@ -48,7 +49,7 @@ class Copier(Backend):
             return partial(copies.spread, X)
         return super().loader(X, mean, scale)
 
-# %% ../../../nbs/internals/cpu/90_backend.ipynb #efa8e9d8
+# %% ../../../nbs/internals/cpu/90_backend.ipynb #b5ddeca1
 class CPUBackend(Convolver, Copier):
     """BLAS and Numba, on as many threads as Numba is given."""
 
@@ -68,6 +69,8 @@ class CPUBackend(Convolver, Copier):
     gate = staticmethod(gates.gate)
     shared_gate = staticmethod(partial(gates.gate, shared=True))
     gate_gradient = staticmethod(gates.gate_gradient)
+    neighbour_sums = staticmethod(gating.neighbour_sums)
+    cell_logits = staticmethod(gating.cell_logits)
     class_scores = staticmethod(classes.class_scores)
     class_hiddens = staticmethod(classes.class_hiddens)
     hog_blocks = staticmethod(hog.hog_blocks)
