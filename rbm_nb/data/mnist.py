@@ -15,7 +15,7 @@ import numpy as np
 
 from ..backends.interface import Array
 
-# %% ../../nbs/internals/data/10_mnist.ipynb #8d68c1e1
+# %% ../../nbs/internals/data/10_mnist.ipynb #7197a5ee
 def data_folder() -> Path:
     """The folder in the environment variable `RBM_NB_DATA`, or else the user's cache.
 
@@ -28,7 +28,7 @@ def data_folder() -> Path:
     return Path(os.environ.get("RBM_NB_DATA") or pooch.os_cache("rbm-nb")).expanduser()
 
 
-def fetch(name: str, url: str, checksum: str) -> Path:
+def fetch(name: str, url: str, checksum: str, *others: str) -> Path:
     """Find a file in the data folder, and download it if it is missing.
 
     Parameters
@@ -39,6 +39,8 @@ def fetch(name: str, url: str, checksum: str) -> Path:
         Where to download it from.
     checksum : str
         Like "md5:...". A file that does not match raises `ValueError`, and is left alone.
+    *others : str
+        Checksums of the same kind, of other copies that will do.
 
     Returns
     -------
@@ -55,7 +57,7 @@ def fetch(name: str, url: str, checksum: str) -> Path:
                 f"{path} is missing and could not be downloaded. Fetch {url} and save it there, "
                 f"or set RBM_NB_DATA to a folder that holds {name}."
             ) from error
-    elif pooch.file_hash(str(path), algorithm) != digest:
+    elif f"{algorithm}:{pooch.file_hash(str(path), algorithm)}" not in (checksum, *others):
         raise ValueError(
             f"{path} is not the expected file: its {algorithm} should be {digest}. "
             "Move it away, and it will be downloaded again."

@@ -77,11 +77,11 @@ def context(backend: Backend, v: DeviceArray, near: Neighbours) -> DeviceArray:
     levels = value, level, wider, around(wider, 3)
     return backend.xp.stack([*levels, spread, around(spread), expected, miss, around(miss)])
 
-# %% ../../nbs/beyond/22_context.ipynb #513ab7db
+# %% ../../nbs/beyond/22_context.ipynb #a4bb6be1
 def correlation_ratios(sample: Array, codes: Array) -> Array:
     """For each column, from 0 to 1. The classes are numbered from 0."""
     centred, counts = sample - sample.mean(axis=0), np.bincount(codes)
-    np.add.at(sums := np.zeros((len(counts), sample.shape[1])), codes, centred)
+    sums = np.array([centred[codes == k].sum(axis=0) for k in range(len(counts))])
     between = (sums**2 / np.maximum(counts, 1)[:, None]).sum(axis=0)
     return np.asarray(np.sqrt(between / ((centred**2).sum(axis=0) + 1e-9)))
 

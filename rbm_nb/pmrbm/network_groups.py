@@ -22,13 +22,14 @@ from .gating_network import GatingNetwork, as_arrays, train_network
 from .switches import Gate, GatedGroups, Gates
 from ..rbm.start import first_weights, top_variance
 
-# %% ../../nbs/beyond/27_network_groups.ipynb #9335d468
+# %% ../../nbs/beyond/27_network_groups.ipynb #86640a01
 class NetworkGroups(GatedGroups):
     """Two groups, whose switches a gating network sets."""
 
     def __init__(self, groups: list[Any], network: GatingNetwork) -> None:
         super().__init__(groups, Gate(groups[0].work, groups[0].units), sweeps=0)
         self.network = network.on(self.backend)
+        groups[1].rate_scale *= 0.5
 
     def inputs(self, v: DeviceArray) -> list[tuple[Any, DeviceArray]]:
         """Each group, with what it is given of `v`."""
@@ -48,11 +49,12 @@ class NetworkGroups(GatedGroups):
         return self.groups[0].belief(self.inputs(v)[0][1])
 
     def train(self, sampler: Sampler, v: DeviceArray, rule: Rule) -> None:
-        for layer, x in self.inputs(v):
-            layer.train(sampler, x, rule)
+        (first, passed), (second, rest) = self.inputs(v)
+        first.train(sampler, passed, rule)
+        second.train(sampler, rest[: -(-len(v) // 4)], rule)
 
     def joined(self, first: DeviceArray, second: DeviceArray) -> DeviceArray:
-        v, states = first + second - self.network.blank, self.gate.units.states
+        v, states = first / self.network.gain + second - self.network.blank, self.gate.units.states
         return v.clip(states[0], states[-1]) if states else v
 
     def reconstruct(self, v: DeviceArray) -> DeviceArray:
