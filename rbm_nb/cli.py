@@ -24,13 +24,14 @@ from .core.training import DivergenceError
 from .detector import THRESHOLD, PedestrianDetector, check_search
 from .localizer import ObjectLocalizer
 
-# %% ../nbs/reference/40_cli.ipynb #5d20a3e5
+# %% ../nbs/reference/40_cli.ipynb #b6ae9f33
 _SETS = ("back-rand", "back-image", "rot-back-rand", "rot-back-image")
 _VARIATION = "sohn_tables.variation", "scoring.error_table"
 EXPERIMENTS = {
     **dict.fromkeys(_SETS, _VARIATION),
     **{f"{name}-original": _VARIATION for name in _SETS if name != "rot-back-rand"},
-    "paper-method": ("paper_method.paper_method", "paper_method.method_table"),
+    "paper-method": ("paper_method.paper_method", "paper_method.method_report"),
+    "other-clutter": ("other_clutter.other_clutter", "other_clutter.clutter_table"),
     "mnist-likelihood": ("mnist_likelihood.mnist_likelihood", "mnist_likelihood.likelihood_table"),
     "mnist-fixed": ("mnist_fixed.mnist_fixed", "mnist_fixed.fixed_table"),
     "mnist-defaults": ("mnist_defaults.mnist_defaults", "mnist_defaults.defaults_report"),

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['PRETRAIN', 'GROUP_SIZES', 'class_t', 't_scores', 'strength_scores', 'share_out', 'split_units', 'group_sizes',
-           'pretrainer', 'check_same_features', 'read_targets', 'ranking_labels']
+           'pretrainer', 'check_same_features', 'median_of', 'is_one_column', 'read_targets', 'ranking_labels']
 
 # %% ../../nbs/3_pmrbm/20_groups.ipynb #822651b2
 import math
@@ -95,16 +95,28 @@ def check_same_features(pretrained: Any, model: Any) -> None:
                 "The feature names should match, in the same order."
             )
 
-# %% ../../nbs/3_pmrbm/20_groups.ipynb #570238b4
-def read_targets(y: Any, n_rows: int, unlabelled: Any) -> tuple[Array, Array]:
+# %% ../../nbs/3_pmrbm/20_groups.ipynb #575def95
+def median_of(y: Any, n_rows: int) -> float | None:
+    """The median of `y` if it is a quantity, or else None."""
+    if (column := label_column(y, n_rows)).dtype.kind not in "fiu":
+        return None
+    values = column[np.isfinite(column)]
+    is_quantity = (values % 1).any() or len(np.unique(values)) > max(20, len(values) / 4)
+    return float(np.median(values)) if is_quantity else None
+
+
+def is_one_column(y: Any) -> bool:
+    return y is not None and math.prod(getattr(y, "shape", ())[1:]) == 1
+
+
+def read_targets(y: Any, n_rows: int, unlabelled: Any, median: Any = "own") -> tuple[Array, Array]:
     """As `read_labels`, for a `y` that may be a quantity, have several columns, or be None."""
-    if y is None or math.prod(getattr(y, "shape", ())[1:]) > 1:
+    if not is_one_column(y):
         return np.zeros(n_rows, bool), np.zeros(0)
-    if (column := label_column(y, n_rows)).dtype.kind in "fiu":
-        values = column[given := np.isfinite(column)]
-        if (values % 1).any() or len(np.unique(values)) > max(20, len(values) / 4):
-            return given, values > np.median(values)
-    return read_labels(column, unlabelled)
+    column = label_column(y, n_rows)
+    if (median := median_of(y, n_rows) if median == "own" else median) is None:
+        return read_labels(column, unlabelled)
+    return (given := np.isfinite(column)), column[given] > median
 
 
 def ranking_labels(y: Any, n_rows: int, unlabelled: Any) -> Array | None:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['PROBE_PENALTY', 'ProbedModel']
 
-# %% ../../nbs/3_pmrbm/28_probe.ipynb #be08f4b6
+# %% ../../nbs/3_pmrbm/28_probe.ipynb #549e995f
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,9 +16,9 @@ from ..backends.arrays import on_host
 from ..backends.interface import Array
 from ..core.best_epoch import Examples, StopsAtBest
 from ..core.fitted import Runner
-from .groups import read_targets
+from .groups import is_one_column, median_of, read_targets
 
-# %% ../../nbs/3_pmrbm/28_probe.ipynb #157bd8f2
+# %% ../../nbs/3_pmrbm/28_probe.ipynb #c2327329
 PROBE_PENALTY = 3.0
 
 
@@ -26,6 +26,7 @@ class ProbedModel(StopsAtBest):
     """A model whose features are scored by a linear classifier."""
 
     _trains_on_labels: ClassVar[bool] = False
+    _median: float | str | None = "own"
 
     def score(self, X: Any, y: Any = None) -> float:
         """A figure for searches to raise: how well the features tell the classes apart.
@@ -56,8 +57,13 @@ class ProbedModel(StopsAtBest):
     def _features(self, examples: Examples) -> Array:
         return np.asarray(on_host(Runner(self).call("features", examples.X[examples.rows])), float)
 
+    def _targets(self, y: Any, n_rows: int, reset: bool, classes: Any = None) -> Array | None:
+        if is_one_column(y) or reset:
+            self._median = median_of(y, n_rows) if is_one_column(y) else "own"
+        return None
+
     def _labelled(self, y: Any, n_rows: int) -> tuple[Array, Array]:
-        return read_targets(y, n_rows, self.unlabelled)
+        return read_targets(y, n_rows, self.unlabelled, self._median)
 
     def _accuracy(self, seen: Examples, held: Examples) -> float:
         probe = RidgeClassifier(PROBE_PENALTY).fit(self._features(seen), seen.y)

@@ -65,7 +65,7 @@ FIRST_RBM: dict[str, dict[str, Any]] = {  # besides its size, and a sparsity tar
     "ours": {"weight_decay": 1e-3},
 }
 
-# %% ../../nbs/3_pmrbm/25_recipes.ipynb #36cedb4f
+# %% ../../nbs/3_pmrbm/25_recipes.ipynb #db37e300
 @configured
 class RecipeModel(Generative):
     """A model whose settings, where they are left at "auto", follow from its `algorithm`.
@@ -90,8 +90,8 @@ class RecipeModel(Generative):
         The length of a step along the batch's mean gradient. "auto" picks one from the data, or
         is the paper's 0.05.
     rate_decay
-        Above 0, the rate is divided by 1 + `rate_decay` * epoch, in place of `anneal`. "auto" is
-        0, or the paper's 0.01.
+        Above 0, the rate is divided by 1 + `rate_decay` * epoch, in place of `anneal`, and first
+        rises over 400 updates. "auto" is 0, or the paper's 0.01.
     n_iter
         Epochs, or with early stopping the most that there may be. "auto" is 10, or enough for
         3,000 updates of 100 rows, up to 1,000. The paper's is 400.

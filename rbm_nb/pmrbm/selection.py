@@ -24,7 +24,7 @@ from ..core.units import UNITS
 from .groups import PRETRAIN, pretrainer, ranking_labels, t_scores
 from ..rbm import RBM
 
-# %% ../../nbs/3_pmrbm/90_selection.ipynb #ffd90e78
+# %% ../../nbs/3_pmrbm/90_selection.ipynb #110bc34f
 @savable
 @configured
 class RBMFS(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ReadsLabels):
@@ -62,7 +62,7 @@ class RBMFS(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ReadsLabels):
         X : array-like or sparse matrix of shape (n_samples, n_features)
             Rows that suit the RBM.
         y : array-like of shape (n_samples,)
-            Their labels, of two classes or more.
+            Their labels, of two classes or more. A quantity is split in two at its median.
 
         Returns
         -------

@@ -50,8 +50,8 @@ class SupervisedMixture(PointwiseMixture):
     def layers(self) -> list[Any]:
         return [*self.groups, self.groups[0].label]
 
-# %% ../../nbs/3_pmrbm/50_supervised.ipynb #80550368
-GENERATIVE_WEIGHT = 1.0
+# %% ../../nbs/3_pmrbm/50_supervised.ipynb #1853f1b5
+GENERATIVE_WEIGHT = 0.5
 
 
 @savable

@@ -49,7 +49,7 @@ class Copier(Backend):
             return partial(copies.spread, X)
         return super().loader(X, mean, scale)
 
-# %% ../../../nbs/internals/cpu/90_backend.ipynb #b5ddeca1
+# %% ../../../nbs/internals/cpu/90_backend.ipynb #d0ee575a
 class CPUBackend(Convolver, Copier):
     """BLAS and Numba, on as many threads as Numba is given."""
 
@@ -70,7 +70,7 @@ class CPUBackend(Convolver, Copier):
     shared_gate = staticmethod(partial(gates.gate, shared=True))
     gate_gradient = staticmethod(gates.gate_gradient)
     neighbour_sums = staticmethod(gating.neighbour_sums)
-    cell_logits = staticmethod(gating.cell_logits)
+    switch_logits = staticmethod(gating.switch_logits)
     class_scores = staticmethod(classes.class_scores)
     class_hiddens = staticmethod(classes.class_hiddens)
     hog_blocks = staticmethod(hog.hog_blocks)
