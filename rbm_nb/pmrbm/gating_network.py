@@ -4,14 +4,15 @@
 
 # %% auto #0
 __all__ = ['OPEN_COST', 'NOISE', 'N_STEPS', 'N_HIDDEN', 'RATES', 'DECAY', 'switch_logits', 'GatingNetwork', 'loss_and_gradients',
-           'adam', 'train_network', 'as_arrays', 'from_arrays']
+           'right_if_left_out', 'if_it_helps', 'adam', 'train_network', 'as_arrays', 'from_arrays']
 
-# %% ../../nbs/beyond/25_gating_network.ipynb #ad0e693a
+# %% ../../nbs/beyond/25_gating_network.ipynb #b2b1f254
 from collections.abc import Callable, Iterator
 from itertools import chain, count, islice
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.metrics.pairwise import rbf_kernel
 
 from ..backends.devices import get_backend
 from ..backends.interface import Array, DeviceArray
@@ -85,6 +86,22 @@ def loss_and_gradients(
     at_network = [w[:, None] * at_A, w[:, None] * at_B, at_w, at_logit.sum()[None]]
     return float(loss), [*at_network, at_scores @ x.T, at_scores.sum(axis=1)]
 
+# %% ../../nbs/beyond/25_gating_network.ipynb #89778080
+def right_if_left_out(x: Array, codes: Array) -> Array:
+    """For each row, whether kernel ridge regression on all the others classifies it rightly."""
+    kernel = rbf_kernel(x, gamma=1 / (x.var(axis=0).sum() + 1e-12))
+    inverse, y = np.linalg.inv(kernel + 0.1 * np.eye(len(x))), np.eye(codes.max() + 1)[codes]
+    return np.asarray((y - inverse @ y / inverse.diagonal()[:, None]).argmax(axis=1) == codes)
+
+
+def if_it_helps(network: GatingNetwork, rows: Array, codes: Array) -> GatingNetwork:
+    """`network`, if its gain on these rows is over a standard error, or else an open one."""
+    gated = network.split(get_backend("cpu"), rows)[1][0]
+    before, after = right_if_left_out(rows, codes), right_if_left_out(gated, codes)
+    if after.sum() - before.sum() > np.sqrt((after != before).sum()):
+        return network
+    return network._replace(w=0 * network.w, w_0=10.0, gain=1.0)
+
 # %% ../../nbs/beyond/25_gating_network.ipynb #06e03689
 N_STEPS, N_HIDDEN, RATES, DECAY = 300, 16, [0.03] * 4 + [0.07] * 2, 0.003
 
@@ -100,7 +117,7 @@ def adam(theta: list[Array], gradients: Iterator[list[Array]]) -> None:
             x -= pace * rate * m / (1 - 0.9**t) / (np.sqrt(s / (1 - 0.999**t)) + 1e-8)
         theta[-2] *= 1 - pace * DECAY
 
-# %% ../../nbs/beyond/25_gating_network.ipynb #65b9c9f4
+# %% ../../nbs/beyond/25_gating_network.ipynb #98c002d1
 type Load = Callable[[Array], Array]  # these labelled rows, as the visible units see them
 
 
@@ -145,7 +162,9 @@ def train_network(load: Load, codes: Array, units: Units, seed: int) -> GatingNe
 
     blanks = sorted(units.states, key=lambda state: -np.mean(few == state)) or [0.0]
     plain = np.mean(few == blanks[0]) > 0.25
-    return min(map(trained, blanks[:1] if plain else blanks), key=lambda pair: pair[0])[1]
+    _, best = min(map(trained, blanks[:1] if plain else blanks), key=lambda pair: pair[0])
+    some = some_places(len(sample), 2000)
+    return if_it_helps(best, sample[some], codes[places][some])
 
 # %% ../../nbs/beyond/25_gating_network.ipynb #5376df87
 def as_arrays(network: GatingNetwork) -> dict[str, Any]:
