@@ -156,5 +156,5 @@ def small_variations(monkeypatch):
     monkeypatch.setattr(gated_stack, "FILTERS", (2, 3))
     for settings in (sohn_tables.ON_NOISE, sohn_tables.ON_PHOTOGRAPHS):
         for kind, full in settings.items():
-            size = (8, 8) if kind == "pmRBM" else 20
-            monkeypatch.setitem(settings, kind, full | {"n_components": size, "n_iter": 2})
+            monkeypatch.setitem(settings, kind, full | {"n_components": 12, "n_iter": 2})
+    monkeypatch.setattr(sohn_tables, "OURS", {"n_components": 8, "n_iter": 2})

@@ -31,7 +31,7 @@ def test_reproduce_loses_and_repeats_no_finished_cell(tmp_path, monkeypatch, sma
         patch.setattr(DeepNetwork, "train", ctrl_c)
         assert reproduce("broken") == 130
     finished = {path: path.stat().st_mtime_ns for path in tmp_path.glob("broken/*/*.json")}
-    assert len(finished) == 8 and reproduce("broken") == 0
+    assert len(finished) == 7 and reproduce("broken") == 0
     assert errors("broken") == errors("unbroken")
 
     files = set(tmp_path.rglob("*"))
@@ -39,7 +39,7 @@ def test_reproduce_loses_and_repeats_no_finished_cell(tmp_path, monkeypatch, sma
     assert reproduce("broken") == 0 and set(tmp_path.rglob("*")) == files
     assert all(path.stat().st_mtime_ns == time for path, time in finished.items())
     rows = read_record(tmp_path / "broken" / "back-image.json")["rows"]
-    assert rows["RBM"]["paper"] == 16.15 and rows["pmRBM, head start"]["paper"] == 13.29
+    assert rows["RBM"]["paper"] == 16.15 and rows["pmRBM"]["paper"] == 13.29
 
 
 def test_the_likelihood_experiment_on_a_few_digits(tmp_path, monkeypatch, capsys):

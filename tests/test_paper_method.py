@@ -55,9 +55,6 @@ def test_the_experiment_on_a_few_digits(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(paper_method, "make_variation", lambda *args, **kwargs: data)
     monkeypatch.setattr(paper_method, "VARIATIONS", ("back-rand",))
     monkeypatch.setattr(paper_method, "CHANGES", dict(list(paper_method.CHANGES.items())[:2]))
-    monkeypatch.setattr(paper_method, "KEPT_UNITS", (5, 10))
-    monkeypatch.setattr(paper_method, "FEW_LABELS", 50)
-    monkeypatch.setitem(paper_method.ON_NOISE, "pmRBM", {"n_iter": 2, "n_components": 8})
     monkeypatch.setitem(paper_method.THEIR_RBM, "rand", {"n_iter": 2})
     monkeypatch.setitem(paper_method.THEIR_PMRBM, "rand", {"n_iter": 2, "n_components": 8})
     assert main(["reproduce", "paper-method", "--out", str(tmp_path), "--quiet"]) == 0

@@ -65,6 +65,11 @@ def jobs() -> dict[str, tuple[Job, str]]:
             partial(fitted(gated("bernoulli"), noisy).transform, noisy),
             "add_bias",
         ),
+        "default pmRBM, transform": (
+            partial(fitted(PMRBM(), noisy).transform, noisy),
+            "switch_logits",
+        ),
+        "default pmRBM, the start": (partial(fitted, PMRBM(), noisy[:500]), "neighbour_sums"),
         "Gaussian pmRBM, training": (training(gated("gaussian"), noisy), "scaled_gate"),
         "discriminative RBM, training": (
             training(DiscriminativeRBM(), noisy),

@@ -53,11 +53,11 @@ def find_neighbours(sample: Array) -> Neighbours:
     intercept = mean - (weights * mean[index]).sum(axis=1)
     return Neighbours(index, weights, sizes / sizes.sum(axis=1, keepdims=True), intercept)
 
-# %% ../../nbs/beyond/22_context.ipynb #9b1a105b
+# %% ../../nbs/beyond/22_context.ipynb #1d1a5e58
 @operation
 def neighbour_sums(x: DeviceArray, index: DeviceArray, weights: DeviceArray) -> DeviceArray:
     """Row i is the sum over k of `weights[i, k] * x[index[i, k]]`."""
-    return sum(weights[:, k, None] * x[index[:, k]] for k in range(index.shape[1]))
+    return (np.take(x, index, axis=0) * weights[:, :, None]).sum(axis=1)
 
 
 def context(backend: Backend, v: DeviceArray, near: Neighbours) -> DeviceArray:
@@ -74,8 +74,10 @@ def context(backend: Backend, v: DeviceArray, near: Neighbours) -> DeviceArray:
     spread = np.sqrt(np.maximum(around(value * value) - level * level, 0) + 1e-4)
     expected = backend.neighbour_sums(value, near.index, near.weights) + near.intercept[:, None]
     miss = abs(value - expected)
-    levels = value, level, wider, around(wider, 3)
-    return backend.xp.stack([*levels, spread, around(spread), expected, miss, around(miss)])
+    levels, phi = (value, level, wider, around(wider, 3)), backend.empty((9, *value.shape))
+    for k, x in enumerate([*levels, spread, around(spread), expected, miss, around(miss)]):
+        phi[k] = x
+    return phi
 
 # %% ../../nbs/beyond/22_context.ipynb #a4bb6be1
 def correlation_ratios(sample: Array, codes: Array) -> Array:

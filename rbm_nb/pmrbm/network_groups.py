@@ -22,7 +22,7 @@ from .gating_network import GatingNetwork, as_arrays, train_network
 from .switches import Gate, GatedGroups, Gates
 from ..rbm.start import first_weights, top_variance
 
-# %% ../../nbs/beyond/27_network_groups.ipynb #86640a01
+# %% ../../nbs/beyond/27_network_groups.ipynb #269f53cc
 class NetworkGroups(GatedGroups):
     """Two groups, whose switches a gating network sets."""
 
@@ -40,7 +40,7 @@ class NetworkGroups(GatedGroups):
 
     def switches(self, v: DeviceArray) -> DeviceArray:
         z = self.network.split(self.backend, v)[0]
-        return self.backend.xp.stack([z, 1 - z], axis=1)
+        return np.stack([z, 1 - z], axis=1)
 
     def features(self, v: DeviceArray) -> DeviceArray:
         return self.groups[0].features(self.inputs(v)[0][1])
