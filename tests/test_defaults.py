@@ -66,10 +66,7 @@ def test_partial_fit_keeps_the_shares():
     for _ in range(40):
         for chunk in np.split(X, 4):
             model.partial_fit(chunk)
-    miss = abs(shares_of(rows := model.sample(2000, 100)) - SHARES).max()
-    assert shares_of(rows).min() > 0.03 and miss < 0.15
-    if miss > 0.05:
-        pytest.xfail("partial_fit never settles, and its shares are 4 to 11 points off, by seed")
+    assert_allclose(shares_of(model.sample(2000, 100)), SHARES, atol=0.05)
 
 
 def test_fifty_rows_are_not_overfitted():

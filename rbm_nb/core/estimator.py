@@ -113,7 +113,7 @@ class Trainable(CheckedModel):
             kept = {"_progress": progress, "learning_rate_": plan.rule.rate}
             yield place, self._attributes(weights) | kept | {"device_": backend.name}
 
-# %% ../../nbs/internals/core/50_estimator.ipynb #92ff7e72
+# %% ../../nbs/internals/core/50_estimator.ipynb #065d680e
 @configured
 class Planned(Trainable):
     """A model whose settings say how to train it.
@@ -185,6 +185,9 @@ class Planned(Trainable):
     def _plan(self, batch_size: int, epochs: int, anneal: bool) -> Plan:
         rate = self._auto_rate() if self.learning_rate == "auto" else self.learning_rate
         return Plan(int(batch_size), epochs, anneal, self._rule(float(rate)))
+
+    def _stream_plan(self) -> Plan:
+        return self._plan(self._batch_size, 1, False)
 
 # %% ../../nbs/internals/core/50_estimator.ipynb #3fb51e3a
 class Prepared(Planned):
@@ -293,7 +296,7 @@ def is_finished(model: Any) -> bool:
     """Whether the last `fit` ran to its end."""
     return "done" in getattr(model, "_run", ())
 
-# %% ../../nbs/internals/core/50_estimator.ipynb #6d0f1354
+# %% ../../nbs/internals/core/50_estimator.ipynb #4e48a8fc
 class Model(Monitored):
     """A model with `fit` and `partial_fit`."""
 
@@ -358,7 +361,7 @@ class Model(Monitored):
         return self
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
-        """Make one pass over a chunk of any size, in batches and at a constant rate.
+        """Make one pass over a chunk of any size, in batches.
 
         Parameters
         ----------
@@ -377,7 +380,7 @@ class Model(Monitored):
         X, labels, _ = self._prepare(X, y, first := not self.__sklearn_is_fitted__(), None, classes)
         if not first:
             self._meet(X)
-        for _, kept in self._train(X, labels, self._plan(self._batch_size, 1, False), (0, 0)):
+        for _, kept in self._train(X, labels, self._stream_plan(), (0, 0)):
             self.__dict__.update(kept)
         return self
 

@@ -268,7 +268,7 @@ class HoldingOutModel(WeightedModel):
         n_held = min(math.ceil(self.validation_fraction * n), MOST_HELD_OUT, n - 1)
         return HeldOut(held := rows_apart(n, n_held, self._seed), X[held])
 
-# %% ../../nbs/1_rbm/56_stopping.ipynb #cf5f60bf
+# %% ../../nbs/1_rbm/56_stopping.ipynb #f9b7e9c1
 class StoppingModel(HoldingOutModel):
     """A dense model that searches for its best epoch, and settles there."""
 
@@ -293,6 +293,13 @@ class StoppingModel(HoldingOutModel):
             rule = plan.rule._replace(rate=share * plan.rule.rate)
             last = replace(plan, epochs=end, anneal_from=1 - settling / end, rule=rule)
             yield from super()._epochs(X, labels, last, probes)
+
+    def _stream_plan(self) -> Plan:
+        plan, progress = super()._stream_plan(), self._progress
+        auto = self._weighted and self.learning_rate == "auto" and self.anneal
+        if auto and progress["step"] >= 400 and progress["chains"].get(ACCEPTED, 0) > 0.6:
+            return replace(plan, rule=plan.rule._replace(rate=0.1))
+        return plan
 
     def _is_searching(self) -> bool:
         patient = self._progress["step"] <= 2 * self._search["step"] + PATIENCE
