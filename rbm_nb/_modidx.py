@@ -1619,6 +1619,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                  'rbm_nb/experiments/mode_shares.py')},
             'rbm_nb.experiments.other_clutter': { 'rbm_nb.experiments.other_clutter.clutter_table': ( 'experiments/other_clutter.html#clutter_table',
                                                                                                       'rbm_nb/experiments/other_clutter.py'),
+                                                  'rbm_nb.experiments.other_clutter.mean_errors': ( 'experiments/other_clutter.html#mean_errors',
+                                                                                                    'rbm_nb/experiments/other_clutter.py'),
                                                   'rbm_nb.experiments.other_clutter.one_trial': ( 'experiments/other_clutter.html#one_trial',
                                                                                                   'rbm_nb/experiments/other_clutter.py'),
                                                   'rbm_nb.experiments.other_clutter.other_clutter': ( 'experiments/other_clutter.html#other_clutter',
