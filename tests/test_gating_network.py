@@ -1,4 +1,4 @@
-"""The default pmRBM: when it takes a gating network, and that the model then keeps every promise."""
+"""The default pmRBM: when it takes a gating network, and that the model then works as before."""
 
 import numpy as np
 import pandas as pd

@@ -84,7 +84,7 @@ def _with_junk(X: Array, rng: Generator) -> _Made:
     wide = np.c_[X, rng.normal(size=(len(X), 70))]
     return wide, np.broadcast_to(np.arange(wide.shape[1]) < X.shape[1], wide.shape)
 
-# %% ../../nbs/internals/data/35_other_clutter.ipynb #a7ddc425
+# %% ../../nbs/internals/data/35_other_clutter.ipynb #3f5dca09
 CLUTTER: dict[str, tuple[Callable[[], _Made], Callable[[Array, Generator], _Made]]] = {
     "clothes on noise": (_clothes, lambda X, rng: _over(X, rng.random(X.shape))),
     "clothes on photographs": (
@@ -116,7 +116,7 @@ def make_cluttered(name: str, seed: int = 0) -> tuple[Split, Array]:
     Returns
     -------
     data : Split
-        5,000 pictures to train, 1,000 to validate and 5,000 to test. A table has 1,000, 200 and 597.
+        5,000 rows to train, 1,000 to validate and 5,000 to test. A table has 1,000, 200 and 597.
     mask : ndarray
         For each cell of `data.X_test`, 1 on the object, 0 on clutter, and NaN on neither.
     """

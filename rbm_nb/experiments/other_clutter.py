@@ -5,15 +5,13 @@
 # %% auto #0
 __all__ = ['N_SEEDS', 'COSTS', 'DECAYS', 'READERS', 'one_trial', 'other_clutter', 'mean_errors', 'clutter_table']
 
-# %% ../../nbs/experiments/22_other_clutter.ipynb #9d787d28
-from functools import partial
+# %% ../../nbs/experiments/22_other_clutter.ipynb #6d454a15
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from ..core.parallel import in_parallel
 from ..data.other_clutter import CLUTTER, make_cluttered
 from .runs import Record, Run, table
 from .scoring import linear_svm_error
@@ -21,7 +19,7 @@ from ..plots import plot_images
 from ..pmrbm import PMRBM
 from ..rbm import RBM
 
-# %% ../../nbs/experiments/22_other_clutter.ipynb #f74c0aaf
+# %% ../../nbs/experiments/22_other_clutter.ipynb #f4c6886d
 N_SEEDS, COSTS, DECAYS = 3, (0.05, 0.3), (2e-4, 1e-3)
 READERS = "raw data", "sparse RBM", "pmRBM"
 
@@ -29,7 +27,8 @@ READERS = "raw data", "sparse RBM", "pmRBM"
 def one_trial(name: str, seed: int) -> Record:
     """Test errors on one draw of a set, and how well the switches find its mask."""
     data, mask = make_cluttered(name, seed)
-    (X, y), shared = data[:2], {"random_state": seed, "verbose": False}
+    X, y = data[:2]
+    shared: Record = {"random_state": seed, "verbose": False}
     visible = "gaussian" if X.min() < 0 else "bernoulli"
     rbms = (RBM(500, visible, sparsity_target=0.05, weight_decay=x, **shared) for x in DECAYS)
     tried = [linear_svm_error(rbm.fit(X), data, COSTS) for rbm in rbms]

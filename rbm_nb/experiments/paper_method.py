@@ -63,7 +63,7 @@ def their_rows(run: Run, name: str, shared: dict[str, Any]) -> Record:
     rows["pmRBM + DN-1"] = stopped_cell(run, deep, data)[1]
     return {k: row | {"paper": THEIR_ERRORS[k][VARIATIONS.index(name)]} for k, row in rows.items()}
 
-# %% ../../nbs/experiments/18_paper_method.ipynb #a87669c4
+# %% ../../nbs/experiments/18_paper_method.ipynb #62ebac93
 CHANGES = {
     "the chain carries its state over": (),
     "5 sweeps and CD-3": ("n_sweeps", "cd_steps"),
@@ -79,7 +79,7 @@ def changed_row(run: Run, n_changes: int, shared: dict[str, Any]) -> Record:
     """The row for our chain with the paper's settings, less those of the first few changes."""
     data = make_variation("back-rand", seed=shared["random_state"])
     start = FrozenEstimator(their_rbm(run, "back-rand", data, shared))
-    theirs = ALGORITHMS["paper"] | THEIR_PMRBM["rand"] | {"n_sweeps": 10, "pretrain": start}
+    theirs: Record = ALGORITHMS["paper"] | THEIR_PMRBM["rand"] | {"n_sweeps": 10, "pretrain": start}
     theirs["algorithm"] = "ours"
     dropped = {name for names in list(CHANGES.values())[:n_changes] for name in names}
     model = PMRBM(**{name: x for name, x in theirs.items() if name not in dropped}, **shared)

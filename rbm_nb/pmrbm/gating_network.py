@@ -166,13 +166,13 @@ def train_network(load: Load, codes: Array, units: Units, seed: int) -> GatingNe
     some = some_places(len(sample), 2000)
     return if_it_helps(best, sample[some], codes[places][some])
 
-# %% ../../nbs/beyond/25_gating_network.ipynb #5376df87
+# %% ../../nbs/beyond/25_gating_network.ipynb #0b82cd4d
 def as_arrays(network: GatingNetwork) -> dict[str, Any]:
     return network._asdict() | {"near": tuple(network.near)}
 
 
 def from_arrays(kept: dict[str, Any], D: int) -> GatingNetwork:
-    network = GatingNetwork(**kept | {"near": Neighbours(*kept["near"])})
+    network = GatingNetwork(**kept)._replace(near=Neighbours(*kept["near"]))
     index, H = network.near.index, len(network.w)
     wanted = [(D, index.shape[-1])] * 3 + [(D,), (H, 9), (H, D), (H,)]
     in_range = index.dtype.kind == "i" and index.size and 0 <= index.min() <= index.max() < D

@@ -68,9 +68,9 @@ class NetworkGroups(GatedGroups):
     def layers(self) -> list[Any]:
         return [*self.groups, *self.groups[0].layers[1:]]
 
-# %% ../../nbs/beyond/27_network_groups.ipynb #b5e15a2d
+# %% ../../nbs/beyond/27_network_groups.ipynb #edb075b6
 def network_start(
-    X: Any, labels: Array, units: Units, groups: Sequence[tuple[int, float]], seed: int
+    X: Any, labels: Any, units: Units, groups: Sequence[tuple[int, float]], seed: int
 ) -> tuple[list[Parameters], dict[str, Any]]:
     """Weights for groups of these sizes and activities, and the model's other attributes."""
     others: dict[str, Any] = {} if units.states else standardisation(X, column_means(X))

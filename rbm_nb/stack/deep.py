@@ -32,7 +32,7 @@ from .greedy import Level, train_greedily
 from .head import Head, backpropagate_hiddens
 from .unrolling import backpropagate_sweeps, record_sweeps
 
-# %% ../../nbs/4_stacking/40_deep.ipynb #a4e31813
+# %% ../../nbs/4_stacking/40_deep.ipynb #ef38d027
 class DeepNetwork(GatedGroups):
     """Gated groups, with a head on the first."""
 
@@ -61,7 +61,7 @@ class DeepNetwork(GatedGroups):
         return [*self.groups, self.head.middle, self.head.top]
 
 
-class DeepBehindNetwork(DeepNetwork, NetworkGroups):
+class DeepBehindNetwork(DeepNetwork, NetworkGroups):  # type: ignore[misc]  # it needs no sampler
     """The same, where a gating network sets the switches. They are held."""
 
 
