@@ -1697,6 +1697,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                            'rbm_nb/experiments/scoring.py')},
             'rbm_nb.experiments.sohn_tables': { 'rbm_nb.experiments.sohn_tables.compare': ( 'experiments/sohn_tables.html#compare',
                                                                                             'rbm_nb/experiments/sohn_tables.py'),
+                                                'rbm_nb.experiments.sohn_tables.few_label_cell': ( 'experiments/sohn_tables.html#few_label_cell',
+                                                                                                   'rbm_nb/experiments/sohn_tables.py'),
                                                 'rbm_nb.experiments.sohn_tables.pmrbm_rows': ( 'experiments/sohn_tables.html#pmrbm_rows',
                                                                                                'rbm_nb/experiments/sohn_tables.py'),
                                                 'rbm_nb.experiments.sohn_tables.rbm_rows': ( 'experiments/sohn_tables.html#rbm_rows',

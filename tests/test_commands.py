@@ -31,7 +31,7 @@ def test_reproduce_loses_and_repeats_no_finished_cell(tmp_path, monkeypatch, sma
         patch.setattr(DeepNetwork, "train", ctrl_c)
         assert reproduce("broken") == 130
     finished = {path: path.stat().st_mtime_ns for path in tmp_path.glob("broken/*/*.json")}
-    assert len(finished) == 7 and reproduce("broken") == 0
+    assert len(finished) == 8 and reproduce("broken") == 0
     assert errors("broken") == errors("unbroken")
 
     files = set(tmp_path.rglob("*"))

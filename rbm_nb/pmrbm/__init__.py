@@ -146,7 +146,7 @@ class MixtureModel(Generative, ReadsLabels):
 
 _SCALES = several(POSITIVE.holds, "two numbers above 0, for the first group and for the others", 2)
 
-# %% ../../nbs/3_pmrbm/30_pmrbm.ipynb #78cd4695
+# %% ../../nbs/3_pmrbm/30_pmrbm.ipynb #92788028
 class SampledMixture(GibbsModel):
     """A mixture that offers samples."""
 
@@ -156,7 +156,8 @@ class SampledMixture(GibbsModel):
         """Rows from the model, clutter and all, each the end of its own chain.
 
         The chains start from a flat row. A pmRBM is trained by CD, for its features, so these need
-        not come in the data's proportions. `gibbs` starts from rows that you give.
+        not look like the data: for that, train with `persistent=True`. `gibbs` starts from rows
+        that you give. Behind a gating network, a chain ends with means, and not with a draw.
 
         Parameters
         ----------

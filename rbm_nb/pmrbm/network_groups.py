@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['NetworkGroups', 'network_start']
 
-# %% ../../nbs/beyond/27_network_groups.ipynb #a4d4851a
+# %% ../../nbs/beyond/27_network_groups.ipynb #f89d3f94
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,14 +15,14 @@ from ..backends.arrays import to_dense
 from ..backends.devices import get_backend
 from ..backends.interface import Array, DeviceArray, Parameters, Rule
 from ..core.checks import column_means, some_places
-from ..core.samplers import Sampler, gibbs_sample
+from ..core.samplers import Sampler
 from ..core.scaling import standardisation
 from ..core.units import Units
 from .gating_network import GatingNetwork, as_arrays, train_network
 from .switches import Gate, GatedGroups, Gates
 from ..rbm.start import first_weights, top_variance
 
-# %% ../../nbs/beyond/27_network_groups.ipynb #269f53cc
+# %% ../../nbs/beyond/27_network_groups.ipynb #64033302
 class NetworkGroups(GatedGroups):
     """Two groups, whose switches a gating network sets."""
 
@@ -61,8 +61,11 @@ class NetworkGroups(GatedGroups):
         return self.joined(*(layer.reconstruct(x) for layer, x in self.inputs(v)))
 
     def sample(self, v: DeviceArray, steps: int) -> DeviceArray:
-        """Each group runs a chain of its own, so the object and the clutter are independent."""
-        return self.joined(*(gibbs_sample(layer, x, steps, None) for layer, x in self.inputs(v)))
+        """Each group runs a chain of its own, and gives the means at its end."""
+        ends = [
+            (x, Sampler(steps - 1).run(x, x.infer(own, draw=True))) for x, own in self.inputs(v)
+        ]
+        return self.joined(*(layer.visibles(state, draw=False) for layer, state in ends))
 
     @property
     def layers(self) -> list[Any]:
