@@ -157,7 +157,7 @@ def test_neighbours_stay_within_their_block(monkeypatch):
 
 def test_a_neighbour_out_of_range_is_refused(quick, tmp_path):
     model = small().fit(*rows())
-    model._network["near"][0][0, 0] = 30
+    model.network_["near"][0][0, 0] = 30
     save(model, tmp_path / "model")
     with pytest.raises(ValueError, match="gating network does not fit 30"):
         load(tmp_path / "model")

@@ -71,7 +71,7 @@ class NetworkGroups(GatedGroups):
     def layers(self) -> list[Any]:
         return [*self.groups, *self.groups[0].layers[1:]]
 
-# %% ../../nbs/beyond/27_network_groups.ipynb #edb075b6
+# %% ../../nbs/beyond/27_network_groups.ipynb #ffb74f83
 def network_start(
     X: Any, labels: Any, units: Units, groups: Sequence[tuple[int, float]], seed: int
 ) -> tuple[list[Parameters], dict[str, Any]]:
@@ -93,4 +93,4 @@ def network_start(
         W = rng.standard_normal((X.shape[1], K), np.float32) * (0.01 / units.span)
         weights.append(first_weights(W, 0.99 * x.mean(axis=0) + 0.01 * x.mean(), units, activity))
     variance = max(map(top_variance, inputs))
-    return weights, others | {"_variance": variance, "_network": as_arrays(network)}
+    return weights, others | {"_variance": variance, "network_": as_arrays(network)}

@@ -5,9 +5,9 @@
 # %% auto #0
 __all__ = ['ALGORITHMS', 'FIRST_RBM', 'FEWEST_TO_GATE', 'FOR_SWEEPS', 'RecipeModel', 'setting_of', 'wants_network']
 
-# %% ../../nbs/3_pmrbm/25_recipes.ipynb #986a04c0
+# %% ../../nbs/3_pmrbm/25_recipes.ipynb #9496bef2
 from dataclasses import KW_ONLY, replace
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -65,7 +65,7 @@ FIRST_RBM: dict[str, dict[str, Any]] = {  # besides its size, and a sparsity tar
     "ours": {"weight_decay": 1e-3},
 }
 
-# %% ../../nbs/3_pmrbm/25_recipes.ipynb #db37e300
+# %% ../../nbs/3_pmrbm/25_recipes.ipynb #0f25dd40
 @configured
 class RecipeModel(Generative):
     """A model whose settings, where they are left at "auto", follow from its `algorithm`.
@@ -119,8 +119,6 @@ class RecipeModel(Generative):
     centering: Annotated[Any, either(AUTO, FLAG)] = "auto"
     other_sparsity_target: Annotated[float | str, either(AUTO, FRACTION)] = "auto"
 
-    _network: ClassVar[Any] = None  # a fitted gating network's arrays
-
     @property
     def algorithm_(self) -> str:
         self._check_fitted()
@@ -146,7 +144,7 @@ class RecipeModel(Generative):
 
 
 def _followed_by(model: Any) -> str:
-    return "paper" if model.algorithm == "paper" else "network" if model._network else "ours"
+    return "paper" if model.algorithm == "paper" else "network" if model.network_ else "ours"
 
 
 def setting_of(model: Any, name: str) -> Any:

@@ -50,7 +50,7 @@ class SupervisedMixture(PointwiseMixture):
     def layers(self) -> list[Any]:
         return [*self.groups, self.groups[0].label]
 
-# %% ../../nbs/3_pmrbm/50_supervised.ipynb #1853f1b5
+# %% ../../nbs/3_pmrbm/50_supervised.ipynb #5d2ab1a9
 GENERATIVE_WEIGHT = 0.5
 
 
@@ -78,7 +78,7 @@ class SupervisedPMRBM(Classifier, WithLabelUnit, PMRBM):  # type: ignore[misc]  
 
     def _machine(self, work: Workspace, weights: list[Parameters]) -> GatedGroups:
         label = LabelUnit(work, weights[-1])
-        if self._network:
+        if self.network_:
             first, second = self._groups(work, weights[:-1])
             (hybrid := HybridLayer(first, label)).alpha = GENERATIVE_WEIGHT
             return NetworkGroups([hybrid, second], self._gating_network())

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['DeepNetwork', 'DeepBehindNetwork', 'first_head', 'SuitedModel', 'DeepPMRBM']
 
-# %% ../../nbs/4_stacking/40_deep.ipynb #f7a3d0c8
+# %% ../../nbs/4_stacking/40_deep.ipynb #273a3e09
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import KW_ONLY
@@ -23,7 +23,7 @@ from ..core.layers import Layer
 from ..core.saving import savable
 from ..core.settings import SHARE, Count, Flag, NotNegative, Requirement, configured, new_seed
 from ..core.units import BERNOULLI
-from ..pmrbm import PMRBM, GatedModel, network_of
+from ..pmrbm import PMRBM, GatedModel
 from ..pmrbm.groups import check_same_features
 from ..pmrbm.network_groups import NetworkGroups
 from ..pmrbm.recipes import setting_of
@@ -99,7 +99,7 @@ class SuitedModel(GatedModel):
         tags.input_tags.positive_only &= self.pretrain is not None
         return tags
 
-# %% ../../nbs/4_stacking/40_deep.ipynb #d49917ca
+# %% ../../nbs/4_stacking/40_deep.ipynb #c905da98
 _PRETRAIN = Requirement(lambda x: x is None or isinstance(thawed(x), PMRBM), "None, or a PMRBM")
 
 
@@ -162,7 +162,7 @@ class DeepPMRBM(Classifier, SuitedModel):
 
         pmrbm, head = train_greedily([Level(pretrain), Level(add_head)], X)
         kept = {"n_sweeps_": setting_of(pmrbm, "n_sweeps"), "group_scales_": pmrbm.group_scales}
-        kept |= {"_network": network_of(pmrbm)}
+        kept |= {"network_": pmrbm.network_}
         groups = weights_of(pmrbm)[: len(pmrbm.components_)]
         self._begin([*groups, *head], seed, **statistics_of(pmrbm), **kept)
 
@@ -181,7 +181,7 @@ class DeepPMRBM(Classifier, SuitedModel):
         *groups, middle, top = (Layer(work, p, self._units) for p in weights)
         for layer in groups:
             layer.rate_scale, layer.own_rule = float(self.pace), {"weight_decay": 0.0}
-        if self._network:
+        if self.network_:
             network: DeepNetwork = DeepBehindNetwork(groups, self._gating_network())
         else:
             network = DeepNetwork(groups, self._gate(work, self.group_scales_), self.n_sweeps_)
