@@ -157,4 +157,5 @@ def small_variations(monkeypatch):
     for settings in (sohn_tables.ON_NOISE, sohn_tables.ON_PHOTOGRAPHS):
         for kind, full in settings.items():
             monkeypatch.setitem(settings, kind, full | {"n_components": 12, "n_iter": 2})
-    monkeypatch.setattr(sohn_tables, "OURS", {"n_components": 8, "n_iter": 2})
+    tiny = {"n_components": 8, "n_iter": 2, "pretrain": RBM(16, n_iter=2, persistent=False)}
+    monkeypatch.setattr(sohn_tables, "OURS", tiny)

@@ -121,7 +121,7 @@ def with_few_labels(data: Split) -> Split:
     n = len(data.y_train) // 10
     return data._replace(X_train=data.X_train[:n], y_train=data.y_train[:n])
 
-# %% ../../nbs/experiments/20_sohn_tables.ipynb #bbe6eab0
+# %% ../../nbs/experiments/20_sohn_tables.ipynb #79ee4a68
 def rbm_rows(run: Run, data: Split, settings: Record) -> Record:
     rbm, row = trained_cell(run, RBM(**settings), data, (0.03, 0.1))
     return {
@@ -141,7 +141,7 @@ def few_label_cell(run: Run, model: Any, data: Split) -> Record:
 def pmrbm_rows(run: Run, data: Split, shared: Record) -> Record:
     pmrbm, row = trained_cell(run, PMRBM(**shared), data, (0.07, 0.25))
     run.save_figure(plot_switches(pmrbm, data.X_val[:25]))
-    deep = DeepPMRBM(pretrain=FrozenEstimator(pmrbm), **shared)
+    deep = DeepPMRBM(**shared | {"pretrain": FrozenEstimator(pmrbm)})
     return {
         "pmRBM": row,
         "pmRBM, 1,000 labels": few_label_cell(run, PMRBM(**shared), data),
