@@ -38,7 +38,7 @@ class Examples(NamedTuple):
     def few(self) -> "Examples":
         return self.only(some_places(len(self.rows), MOST_SCORED))
 
-# %% ../../nbs/internals/core/68_best_epoch.ipynb #cc93d3c5
+# %% ../../nbs/internals/core/68_best_epoch.ipynb #4ed515e7
 @configured
 class ScoredOnLabels(Model, ReadsLabels):
     """A model whose accuracy on held-out rows can be measured.
@@ -51,7 +51,7 @@ class ScoredOnLabels(Model, ReadsLabels):
         `y_val`, or if `n_iter` is "auto" and 1,000 rows or more have labels.
     validation_fraction
         The share of the labelled rows, up to 3,000 of them, that early stopping holds out if `fit`
-        is given no `y_val`. A model in `pretrain` still sees them.
+        is given no `y_val`. A model in `pretrain`, or a gating network, still sees them.
     """
 
     _: KW_ONLY
