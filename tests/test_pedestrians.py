@@ -53,7 +53,8 @@ def test_the_official_layout(official):
 
 
 def test_the_experiment_runs_and_resumes(official, tmp_path, monkeypatch, capsys):
-    quick = {name: pedestrians.ROWS[name] | {"n_steps": 10} for name in ("HOG", "HOG + C-RBM")}
+    names = "HOG", "HOG + C-RBM, as written", "HOG + C-RBM"
+    quick = {name: pedestrians.ROWS[name] | {"n_steps": 10} for name in names}
     monkeypatch.setattr(pedestrians, "ROWS", quick)
     command = ["reproduce", "pedestrians", "--out", str(tmp_path / "runs"), "--quiet"]
     assert main(command) == 0
