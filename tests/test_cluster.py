@@ -80,7 +80,7 @@ def test_an_experiments_cells(on_workers, small_variations, tmp_path):
     for found_errors, found_sizes in map(results, ["dask", "jobs"]):
         assert_allclose(found_errors, errors, atol=2)  # one of the 50 digits
         assert_allclose(found_sizes, sizes, rtol=1e-3)
-    assert len(sizes) >= 7
+    assert len(sizes) >= 8
 
     kept = set(tmp_path.rglob("*"))
     assert main([*command, str(tmp_path / "jobs")]) == 0

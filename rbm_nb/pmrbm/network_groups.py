@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['NetworkGroups', 'network_start']
 
-# %% ../../nbs/beyond/27_network_groups.ipynb #f89d3f94
+# %% ../../nbs/beyond/27_network_groups.ipynb #ac430d45
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,7 +20,7 @@ from ..core.scaling import standardisation
 from ..core.units import Units
 from .gating_network import GatingNetwork, as_arrays, train_network
 from .switches import Gate, GatedGroups, Gates
-from ..rbm.start import first_weights, top_variance
+from ..rbm.start import first_spread, first_weights, top_variance
 
 # %% ../../nbs/beyond/27_network_groups.ipynb #64033302
 class NetworkGroups(GatedGroups):
@@ -71,7 +71,7 @@ class NetworkGroups(GatedGroups):
     def layers(self) -> list[Any]:
         return [*self.groups, *self.groups[0].layers[1:]]
 
-# %% ../../nbs/beyond/27_network_groups.ipynb #ffb74f83
+# %% ../../nbs/beyond/27_network_groups.ipynb #eee341f0
 def network_start(
     X: Any, labels: Any, units: Units, groups: Sequence[tuple[int, float]], seed: int
 ) -> tuple[list[Parameters], dict[str, Any]]:
@@ -90,7 +90,8 @@ def network_start(
     _, inputs = network.split(cpu, load(some_places(len(labelled), 256)))
     rng, weights = np.random.default_rng(seed), []
     for x, (K, activity) in zip(inputs, groups, strict=True):
-        W = rng.standard_normal((X.shape[1], K), np.float32) * (0.01 / units.span)
+        W = rng.standard_normal((D := X.shape[1], K), np.float32)
+        W *= first_spread(D, K, units, persistent=False)
         weights.append(first_weights(W, 0.99 * x.mean(axis=0) + 0.01 * x.mean(), units, activity))
     variance = max(map(top_variance, inputs))
     return weights, others | {"_variance": variance, "network_": as_arrays(network)}
